@@ -1,0 +1,1 @@
+"""Compile ONNX models to integer FPGA accelerators that equal onnxruntime bit for bit."""

@@ -1,0 +1,1 @@
+"""The integer IR, its meaning in ONNX, and its lowering to hardware."""
