@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import onnx
 
 from gatewright.compiler.ir import Graph, Tensor
+from gatewright.pictures import Preprocess
 
 
 @dataclass(frozen=True)
@@ -35,3 +36,7 @@ class Lowered:
     host_macs: int
     host_ops: list[str] = field(default_factory=list)
     signal_to_error_db: dict[str, float] = field(default_factory=dict)  # by tensor of the graph
+    # Of every input of `model`, which may have some that only the host reads.
+    input_shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    preprocess: Preprocess = field(default_factory=Preprocess)  # the one asked for, or a byte input's own
+    warnings: list[str] = field(default_factory=list)

@@ -1,0 +1,143 @@
+"""Sums, products, BatchNorm and the piecewise-linear activations."""
+
+from functools import reduce
+
+import numpy as np
+
+from gatewright.passes import layers
+from gatewright.passes.importers.importer import Importer, imports
+from gatewright.passes.importers.node import Node, UnsupportedError
+from gatewright.passes.importers.unary import find_formula, table
+from gatewright.passes.importers.view import View
+from gatewright.passes.layers import Activation
+
+Constant = float | np.ndarray
+
+
+def affine(
+    importer: Importer,
+    view: View,
+    gain: Constant = 1.0,
+    bias: Constant = 0.0,
+    slope: Constant | None = None,
+    low: float = -np.inf,
+    high: float = np.inf,
+    rounds: bool = False,
+) -> View:
+    """activation(gain * view + bias), with constants that broadcast as in ONNX."""
+    constants = [np.asarray(value, np.float64) for value in (gain, bias, 1.0 if slope is None else slope)]
+    view = view.with_rank(max(constant.ndim for constant in constants))
+    if any(view.per_channel(constant) is None for constant in constants) and len(view.axes) <= 2:
+        view = View.plain(importer.arrange(view, view.layout()), view.layout())
+    gains, biases, slopes = (view.per_channel(constant) for constant in constants)
+    if gains is None or biases is None or slopes is None:
+        raise UnsupportedError(
+            "its constant differs from pixel to pixel, and the hardware keeps one a channel"
+        )
+    activation = Activation(None if slope is None else slopes, low, high, rounds)
+    return view.on(importer.add(layers.Affine, view.tensor, gain=gains, bias=biases, activation=activation))
+
+
+@imports("Add", "Sub", "Mul", "Div", "Sum", "Mean")
+def arithmetic(importer: Importer, node: Node) -> View | None:
+    is_integer = importer.dtype(node.outputs[0]).kind != "f"
+    divides_by_tensor = node.op_type == "Div" and node.inputs[1] in node.variables
+    if is_integer or divides_by_tensor or (len(node.variables) > 1 and find_formula(importer, node)):
+        return table(importer, node)
+    view = reduce(lambda a, b: _pairwise(importer, node, a, b), map(importer.view, node.variables))
+    for index, name in enumerate(node.inputs):
+        if name not in node.variables:
+            view = _with_constant(importer, node, view, index)
+    return affine(importer, view, 1 / len(node.inputs)) if node.op_type == "Mean" else view
+
+
+def _with_constant(importer: Importer, node: Node, view: View, index: int) -> View:
+    constant = node.constant(index, "constant").astype(np.float64)
+    if node.op_type == "Div" and not constant.all():
+        raise UnsupportedError("it divides by zero", "check the model")
+    if node.op_type in ("Mul", "Div"):
+        return affine(importer, view, constant if node.op_type == "Mul" else 1 / constant)
+    if node.op_type == "Sub":
+        return affine(importer, view, 1.0, -constant) if index else affine(importer, view, -1.0, constant)
+    return affine(importer, view, 1.0, constant)
+
+
+def _pairwise(importer: Importer, node: Node, left: View, right: View) -> View:
+    rank = max(len(left.axes), len(right.axes))
+    views = [left.with_rank(rank), right.with_rank(rank)]
+    largest = max(views, key=lambda view: (view.tensor.pixels, view.tensor.channels))
+    layout = None if views[0].axes == views[1].axes else largest.layout()
+    tensors = [view.tensor if layout is None else importer.arrange(view, layout) for view in views]
+    channels = max(tensor.channels for tensor in tensors)
+    tensors = [importer.select(t, np.zeros(channels)) if t.shape == (1, 1, 1) else t for t in tensors]
+    if node.op_type == "Mul":
+        result = importer.add(layers.Product, tensors)
+    else:
+        result = importer.add(layers.Sum, tensors, subtracts=node.op_type == "Sub")
+    return largest.on(result) if layout is None else View.plain(result, layout)
+
+
+@imports("Neg")
+def negate(importer: Importer, node: Node) -> View:
+    return affine(importer, importer.view(node.inputs[0]), -1.0)
+
+
+@imports("BatchNormalization")
+def batch_norm(importer: Importer, node: Node) -> View:
+    view = importer.view(node.inputs[0])
+    node.choice("training_mode", 0)
+    node.attribute("momentum")  # Only training uses it.
+    scale, offset, mean, variance = (
+        node.constant(index, what).astype(np.float64).reshape(-1, *[1] * (len(view.axes) - 2))
+        for index, what in enumerate(("scale", "bias", "mean", "variance"), start=1)
+    )
+    variance += node.attribute("epsilon", 1e-5)
+    if variance.min() <= 0:
+        raise UnsupportedError("its variance is not above zero", "check the model's training")
+    gain = scale / np.sqrt(variance)
+    return affine(importer, view, gain, offset - mean * gain)
+
+
+@imports("Relu")
+def relu(importer: Importer, node: Node) -> View:
+    return affine(importer, importer.view(node.inputs[0]), low=0.0)
+
+
+@imports("LeakyRelu", "PRelu")
+def leaky_relu(importer: Importer, node: Node) -> View:
+    slope = node.constant(1, "slope") if node.op_type == "PRelu" else node.attribute("alpha", 0.01)
+    return affine(importer, importer.view(node.inputs[0]), slope=slope)
+
+
+def clip_bounds(node: Node) -> tuple[float, float]:
+    low, high = (node.optional(index, "bounds") for index in (1, 2))
+    bounds = (-np.inf if low is None else float(low.item()), np.inf if high is None else float(high.item()))
+    # Exporters write the largest float for a bound that is absent.
+    low, high = (bound * np.inf if abs(bound) > 1e30 else bound for bound in bounds)
+    return min(low, high), high
+
+
+@imports("Clip")
+def clip(importer: Importer, node: Node) -> View:
+    view = importer.view(node.inputs[0])
+    if node.outputs[0] in importer.absorbed:
+        return view
+    low, high = clip_bounds(node)
+    return affine(importer, view, low=low, high=high)
+
+
+@imports("Min", "Max")
+def bound(importer: Importer, node: Node) -> View | None:
+    if len(node.inputs) != 2 or len(node.variables) != 1 or not find_formula(importer, node):
+        return table(importer, node)
+    view = importer.view(node.variables[0])
+    limit = float(node.constant(1 - node.inputs.index(node.variables[0]), "bound").flat[0])
+    return affine(importer, view, low=limit) if node.op_type == "Max" else affine(importer, view, high=limit)
+
+
+@imports("Cast")
+def cast(importer: Importer, node: Node) -> View | None:
+    if importer.dtype(node.outputs[0]).char not in "efd" or node.inputs[0] not in importer.views:
+        return table(importer, node)
+    node.attributes(("to", "saturate"))
+    return importer.view(node.inputs[0])

@@ -1,0 +1,70 @@
+"""Concat, and the ops that pick parts of a tensor: Split, Slice, Gather and Tile."""
+
+from itertools import accumulate
+
+import numpy as np
+
+from gatewright.compiler import ops
+from gatewright.passes.importers.importer import Image, Importer, imports
+from gatewright.passes.importers.node import Node, UnsupportedError
+from gatewright.passes.importers.resize import pick_pixels
+from gatewright.passes.importers.view import View
+
+
+@imports("Concat")
+def concat(importer: Importer, node: Node) -> View:
+    views, axis = [importer.view(name) for name in node.inputs], node.attribute("axis")
+    if len(views) == 1:
+        return views[0]
+    layout = max(views, key=lambda view: view.shape[axis]).layout()
+    if layout[axis] != "C":
+        raise UnsupportedError("it joins tensors along an axis other than the channels")
+    return View.plain(importer.add(ops.Concat, [importer.arrange(view, layout) for view in views]), layout)
+
+
+@imports("Split")
+def split(importer: Importer, node: Node) -> list[View]:
+    image, axis = importer.any_layout(node.inputs[0]), node.attribute("axis", 0)
+    node.attribute("num_outputs")  # The outputs' shapes say it.
+    sizes = [importer.shape(name)[axis] for name in node.outputs]
+    spans = zip(accumulate(sizes), sizes, strict=True)
+    return [pick(importer, image, {axis: np.arange(end - size, end)}) for end, size in spans]
+
+
+@imports("Slice")
+def slice_(importer: Importer, node: Node) -> View:
+    starts, ends = node.integers(1, "starts"), node.integers(2, "ends")
+    axes, steps = node.integers(3, "axes", range(len(starts))), node.integers(4, "steps", [1] * len(starts))
+    shape = importer.shape(node.inputs[0])
+    spans = zip(axes, starts, ends, steps, strict=True)
+    picked = {axis: np.arange(shape[axis])[start:end:step] for axis, start, end, step in spans}
+    return pick(importer, importer.any_layout(node.inputs[0]), picked)
+
+
+@imports("Gather")
+def gather(importer: Importer, node: Node) -> View:
+    image, axis = importer.any_layout(node.inputs[0]), node.attribute("axis", 0)
+    indices, size = node.constant(1, "indices").ravel(), importer.shape(node.inputs[0])[axis]
+    if not -size <= indices.min() <= indices.max() < size:
+        raise UnsupportedError("its indices lie outside its input", "check the model and its input shape")
+    return pick(importer, image, {axis: indices % size}).reshaped(importer.shape(node.outputs[0]))
+
+
+@imports("Tile", "Expand")
+def tile(importer: Importer, node: Node) -> View:
+    shape = importer.shape(node.outputs[0])
+    view = importer.view(node.inputs[0]).with_rank(len(shape))
+    image = Image(importer.arrange(view, view.layout()), view.layout())
+    sizes = enumerate(zip(view.shape, shape, strict=True))
+    return pick(importer, image, {axis: np.arange(new) % old for axis, (old, new) in sizes})
+
+
+def pick(importer: Importer, image: Image, indices: dict[int, np.ndarray]) -> View:
+    """Keep the given positions along each of the ONNX tensor's axes."""
+    by_letter = {}
+    for axis, kept in indices.items():
+        if not kept.size or (image.layout[axis] == "N" and kept.size > 1):
+            raise UnsupportedError("its result is empty, or a batch of more than 1")
+        by_letter[image.layout[axis]] = kept.astype(np.int64)
+    tensor = importer.select(image.tensor, by_letter["C"]) if "C" in by_letter else image.tensor
+    return image.view(pick_pixels(importer, tensor, by_letter.get("H"), by_letter.get("W")))

@@ -1,0 +1,191 @@
+"""What every op's importer works with: the views of the tensors so far, and the layers behind them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any, TypeVar
+
+import numpy as np
+import onnx
+
+from gatewright.compiler import ops
+from gatewright.compiler.ir import Op, Tensor
+from gatewright.compiler.ops import Window
+from gatewright.errors import GatewrightError
+from gatewright.passes import layers, protos
+from gatewright.passes.importers.node import Node, UnsupportedError
+from gatewright.passes.importers.view import MIXES_PIXELS, Part, View, offsets, sizes_of
+from gatewright.passes.sliding import Sliding
+from gatewright.pictures import Shape
+
+T = TypeVar("T")
+Handler = Callable[["Importer", Node], View | list[View] | None]
+HANDLERS: dict[str, Handler] = {}
+HARDWARE_SUFFIX = ".hw"
+
+
+def imports(*op_types: str) -> Callable[[Handler], Handler]:
+    """Register the importer of some ONNX ops. It returns a view of each of the node's outputs."""
+
+    def register(handler: Handler) -> Handler:
+        HANDLERS.update(dict.fromkeys(op_types, handler))
+        return handler
+
+    return register
+
+
+@dataclass(frozen=True)
+class Image:
+    """A feature map, and the letter of each axis of the ONNX tensor that it stands for."""
+
+    tensor: Tensor
+    layout: str
+
+    @property
+    def sizes(self) -> list[int]:
+        """The sizes after the batch and channel axes."""
+        return [sizes_of(self.tensor)[letter] for letter in self.layout[2:]]
+
+    def view(self, tensor: Tensor) -> View:
+        return View.plain(tensor, self.layout)
+
+    def pair(self, values: Sequence[T], default: T) -> tuple[T, T]:
+        """Values for the tensor's last axes, as (rows, columns)."""
+        by_letter = dict(zip(self.layout[::-1], values[::-1], strict=False))
+        return by_letter.get("H", default), by_letter.get("W", default)
+
+    def window(self, sliding: Sliding) -> Window:
+        after = [pad + more for pad, more in zip(sliding.after, sliding.overhang, strict=True)]
+        steps = (self.pair(values, 1) for values in (sliding.kernel, sliding.strides, sliding.dilations))
+        return Window(*steps, pads=self.pair(sliding.before, 0) + self.pair(after, 0))  # type: ignore[misc]
+
+
+class Importer:
+    def __init__(self, model: onnx.ModelProto) -> None:
+        graph = model.graph
+        self.opset = protos.opset_of(model)
+        self.constants = protos.Constants(graph)
+        self.types = protos.types_of(graph)
+        self.producers = {name: node for node in graph.node for name in node.output}
+        self.order = {name: index for index, name in enumerate(self.producers)}
+        self.consumers = protos.consumers_of(graph)
+        self.model_outputs = {value.name for value in graph.output}
+        self.taken = protos.all_names(graph)
+        self.views: dict[str, View] = {}
+        self.layers: list[Op] = []
+        self.absorbed: set[str] = set()  # results of nodes whose work an earlier layer has taken on
+        self._stem = ""
+
+    def shape(self, name: str) -> Shape:
+        shape = protos.static_shape(self.types[name]) if name in self.types else None
+        if shape is None:
+            raise UnsupportedError(f"the shape of {name!r} depends on the data")
+        return shape
+
+    def dtype(self, name: str) -> np.dtype:
+        return onnx.helper.tensor_dtype_to_np_dtype(self.types[name].tensor_type.elem_type)
+
+    def fresh_name(self, stem: str) -> str:
+        return protos.unique_name(stem, self.taken)
+
+    def declare(self, name: str, layout: str) -> None:
+        """Take a tensor as given, with one letter of `layout` for each axis."""
+        sizes = dict(zip(layout, self.shape(name), strict=True))
+        tensor = Tensor(self.fresh_name(name + HARDWARE_SUFFIX), *(sizes.get(letter, 1) for letter in "HWC"))
+        self.views[name] = View.plain(tensor, layout)
+
+    def import_node(self, proto: onnx.NodeProto) -> None:
+        """Add the node's layers and the views of its outputs, or raise `UnsupportedError`."""
+        if proto.domain or proto.op_type not in HANDLERS:
+            raise UnsupportedError(f"the hardware has no {proto.op_type}")
+        node = Node(proto, self.constants)
+        self._stem = node.outputs[0] + HARDWARE_SUFFIX
+        try:
+            result = HANDLERS[node.op_type](self, node)
+        except GatewrightError as error:
+            raise UnsupportedError(
+                str(error).split(": ", 1)[-1], "check the model and its input shape"
+            ) from error
+        if node.unread:
+            raise UnsupportedError(f"its attribute {min(node.unread)} is not supported")
+        if result is None:
+            return
+        views = result if isinstance(result, list) else [result]
+        for name in node.outputs[len(views) :]:
+            if name in self.consumers or name in self.model_outputs:
+                raise UnsupportedError(f"its extra output {name!r} is not supported")
+        for name, view in zip(node.outputs, views, strict=False):
+            if view.shape != self.shape(name):
+                raise UnsupportedError(f"its attributes give the shape {view.shape}, not {self.shape(name)}")
+        self.views.update(zip(node.outputs, views, strict=False))
+
+    def add(
+        self, kind: Callable[..., Op], inputs: Tensor | Sequence[Tensor], *args: Any, **fields: Any
+    ) -> Tensor:
+        """Append a layer that is named after the node's output."""
+        inputs = (inputs,) if isinstance(inputs, Tensor) else tuple(inputs)
+        layer = kind(self.fresh_name(self._stem), inputs, *args, **fields)
+        output = layer.output
+        self.layers.append(layer)
+        return output
+
+    def layer_name(self) -> str:
+        return self.fresh_name(self._stem)
+
+    def view(self, name: str) -> View:
+        if name not in self.views:
+            kind = "a constant" if name in self.constants else "not a feature map"
+            raise UnsupportedError(f"its input {name!r} is {kind}")
+        return self.views[name]
+
+    def any_layout(self, name: str) -> Image:
+        """The tensor as a feature map, for an op that names its axes by number."""
+        view = self.view(name)
+        layout = view.layout()
+        return Image(self.arrange(view, layout), layout)
+
+    def channels_first(self, name: str) -> Image:
+        """The tensor as a feature map, for an op that takes (batch, channels, spatial axes)."""
+        view = self.view(name)
+        if len(view.axes) not in (3, 4):
+            raise UnsupportedError(f"it has {len(view.axes) - 2} spatial axes, and the hardware has 1 or 2")
+        if view.leads_with(2, "W") or view.leads_with(-1, "H"):
+            layout = "NCWH" if len(view.axes) == 4 else "NCW" if view.leads_with(2, "W") else "NCH"
+        else:
+            layout = "NCHW" if len(view.axes) == 4 else "NCW"
+        return Image(self.arrange(view, layout), layout)
+
+    def select(self, tensor: Tensor, indices: np.ndarray) -> Tensor:
+        if np.array_equal(indices, np.arange(tensor.channels)):
+            return tensor
+        return self.add(ops.SelectChannels, tensor, indices.astype(np.int64))
+
+    def arrange(self, view: View, layout: str) -> Tensor:
+        """The feature map that `view` is under `layout`.
+
+        This is where a spelled-out flatten, channel shuffle, pixel shuffle or unshuffle becomes layers.
+        """
+        tensor = view.tensor
+        if any(axis for axis, letter in zip(view.axes, layout, strict=True) if letter == "N"):
+            raise UnsupportedError("it works on a batch of more than 1", "give --input-shape a batch of 1")
+        gathered, inner = sizes_of(tensor), {}
+        for letter in "HWC":
+            axis = view.axes[layout.index(letter)] if letter in layout else ()
+            if letter != "C" and axis and view.leads_with(layout.index(letter), letter):
+                gathered[letter], axis = axis[0].stride, axis[1:]
+            inner[letter] = axis
+        block = (gathered["H"], gathered["W"])
+        spread = (prod(part.size for part in inner["H"]), prod(part.size for part in inner["W"]))
+        if block != (1, 1) and spread != (1, 1):
+            raise UnsupportedError(MIXES_PIXELS)
+        strides = {"H": block[1] * tensor.channels, "W": tensor.channels, "C": 1}
+        parts: list[Part] = [*inner["H"], *inner["W"], *inner["C"]]
+        if block != (1, 1):
+            whole = block == tensor.shape[:2]
+            tensor = (
+                self.add(ops.Flatten, tensor)
+                if whole
+                else self.add(layers.Patches, tensor, Window(block, block))
+            )
+        tensor = self.select(tensor, offsets(replace(p, stride=p.stride * strides[p.letter]) for p in parts))
+        return tensor if spread == (1, 1) else self.add(ops.DepthToSpace, tensor, spread)

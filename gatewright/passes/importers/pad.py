@@ -1,0 +1,49 @@
+"""Pad, in every mode."""
+
+import numpy as np
+
+from gatewright.compiler import ops
+from gatewright.compiler.ir import Tensor
+from gatewright.compiler.ops import Window
+from gatewright.passes import layers
+from gatewright.passes.importers.channels import pick
+from gatewright.passes.importers.importer import Importer, imports
+from gatewright.passes.importers.node import Node, UnsupportedError
+from gatewright.passes.importers.view import View
+
+
+@imports("Pad")
+def pad(importer: Importer, node: Node) -> View:
+    image, shape = importer.any_layout(node.inputs[0]), importer.shape(node.inputs[0])
+    mode = node.choice("mode", "constant", "edge", "reflect", "wrap")
+    amounts = np.zeros((2, len(shape)), np.int64)
+    amounts[:, node.integers(3, "axes", range(len(shape)))] = node.constant(1, "pads").reshape(2, -1)
+    if mode != "constant":
+        indices = {}
+        for axis, (before, after) in enumerate(amounts.T):
+            kept = np.arange(max(-before, 0), shape[axis] - max(-after, 0))
+            indices[axis] = np.pad(kept, (max(before, 0), max(after, 0)), mode) if kept.size else kept
+        return pick(importer, image, indices)
+    value = node.optional(2, "value")
+    fill = 0.0 if value is None else float(value.item())
+    if not abs(fill) < 1e30:
+        raise UnsupportedError("it pads with infinity", "let the pool after it do the padding")
+    tensor, (before, after) = image.tensor, amounts.tolist()
+    pads = image.pair(before, 0) + image.pair(after, 0)
+    if any(pads):
+        tensor = importer.add(layers.Patches, tensor, Window(pads=pads), fill)
+    if "C" in image.layout:
+        axis = image.layout.index("C")
+        tensor = _pad_channels(importer, tensor, before[axis], after[axis], fill)
+    return image.view(tensor)
+
+
+def _pad_channels(importer: Importer, tensor: Tensor, before: int, after: int, fill: float) -> Tensor:
+    indices = np.arange(-before, tensor.channels + after)
+    outside = (indices < 0) | (indices >= tensor.channels)
+    if outside.any():
+        first = importer.select(tensor, np.zeros(1))
+        filler = importer.add(layers.Affine, first, gain=np.zeros(1), bias=np.full(1, fill))
+        indices[outside] = tensor.channels
+        tensor = importer.add(ops.Concat, (tensor, filler))
+    return importer.select(tensor, indices)

@@ -1,0 +1,60 @@
+"""QuantizeLinear and DequantizeLinear. Between them a tensor's real values are its whole numbers."""
+
+import numpy as np
+from onnx import TensorProto
+
+from gatewright.passes import layers
+from gatewright.passes.importers.arithmetic import affine, clip_bounds
+from gatewright.passes.importers.importer import Importer, imports
+from gatewright.passes.importers.node import Node, UnsupportedError
+from gatewright.passes.importers.view import View
+
+CODE_RANGES = {
+    "UINT8": (0, 255),
+    "INT8": (-128, 127),
+    "UINT4": (0, 15),
+    "INT4": (-8, 7),
+    "UINT2": (0, 3),
+    "INT2": (-2, 1),
+}
+NARROWER = "quantize the model to at most 8 bits, or compile its float form"
+
+
+@imports("QuantizeLinear")
+def quantize(importer: Importer, node: Node) -> View:
+    view, (result,) = importer.view(node.inputs[0]), node.outputs
+    scale, zero = _parameters(node, view)
+    node.attribute("saturate")  # It concerns 8-bit floats only.
+    node.choice("precision", 0, TensorProto.FLOAT)
+    kind = TensorProto.DataType.Name(importer.types[result].tensor_type.elem_type)
+    if kind not in CODE_RANGES:
+        raise UnsupportedError(f"it quantizes to {kind}", NARROWER)
+    if not layers.is_uniform(zero):
+        raise UnsupportedError("its zero point differs between channels", "quantize activations per tensor")
+    low, high = map(float, CODE_RANGES[kind])
+    users = importer.consumers[result]
+    if [user.op_type for user in users] == ["Clip"] and result not in importer.model_outputs:
+        low, high = np.clip(clip_bounds(Node(users[0], importer.constants)), low, high).tolist()
+        importer.absorbed.add(users[0].output[0])
+    offset = float(zero.flat[0])
+    rounded = affine(importer, view, 1 / scale, low=low - offset, high=high - offset, rounds=True)
+    return affine(importer, rounded, bias=offset)
+
+
+@imports("DequantizeLinear")
+def dequantize(importer: Importer, node: Node) -> View:
+    view = importer.view(node.inputs[0])
+    scale, zero = _parameters(node, view)
+    return affine(importer, view, scale, -zero * scale)
+
+
+def _parameters(node: Node, view: View) -> tuple[np.ndarray, np.ndarray]:
+    """The scale and zero point, shaped to broadcast."""
+    node.choice("block_size", 0)
+    node.attribute("output_dtype")  # The output's type says it.
+    scale, zero = node.constant(1, "scale").astype(np.float64), node.optional(2, "zero point")
+    if scale.min() <= 0:
+        raise UnsupportedError("its scale is not above zero", "quantize the model again")
+    axis = node.attribute("axis", 1) % max(len(view.axes), 1)
+    shape = [-1 if index == axis else 1 for index in range(len(view.axes))]
+    return scale.reshape(shape), (np.zeros(1) if zero is None else zero.astype(np.float64)).reshape(shape)

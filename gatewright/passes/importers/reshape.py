@@ -1,0 +1,45 @@
+"""Ops that only reorder or rename values. They change the view and add no layer."""
+
+from gatewright.passes.importers.importer import Importer, imports
+from gatewright.passes.importers.node import Node, UnsupportedError
+from gatewright.passes.importers.view import View
+
+RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity")
+LAYOUT_OPS = frozenset({*RESHAPES, "Transpose"})
+
+
+@imports(*RESHAPES)
+def reshape(importer: Importer, node: Node) -> View:
+    node.attributes(("axis", "allowzero"))  # The output's shape says all that these do.
+    node.optional(1, "shape")
+    return importer.view(node.inputs[0]).reshaped(importer.shape(node.outputs[0]))
+
+
+@imports("Transpose")
+def transpose(importer: Importer, node: Node) -> View:
+    view = importer.view(node.inputs[0])
+    return view.transposed(node.attribute("perm", range(len(view.axes))[::-1]))
+
+
+@imports("Dropout")
+def dropout(importer: Importer, node: Node) -> View:
+    node.attribute("seed")
+    if any(node.integers(2, "training_mode")):
+        raise UnsupportedError("it is in training mode", "export the model in evaluation mode")
+    return importer.view(node.inputs[0])
+
+
+@imports("DepthToSpace", "SpaceToDepth")
+def shuffle_pixels(importer: Importer, node: Node) -> View:
+    view, block = importer.view(node.inputs[0]), node.attribute("blocksize")
+    batch, channels, height, width = view.shape
+    blocks_first = node.choice("mode", "DCR", "CRD") == "DCR"
+    if node.op_type == "SpaceToDepth":
+        split = (batch, channels, height // block, block, width // block, block)
+        order = (0, 3, 5, 1, 2, 4) if blocks_first else (0, 1, 3, 5, 2, 4)
+    elif blocks_first:
+        split, order = (batch, block, block, channels // block**2, height, width), (0, 3, 4, 1, 5, 2)
+    else:
+        split, order = (batch, channels // block**2, block, block, height, width), (0, 1, 4, 2, 5, 3)
+    moved = view.reshaped(split).transposed(order).reshaped(importer.shape(node.outputs[0]))
+    return View.plain(importer.arrange(moved, "NCHW"), "NCHW")

@@ -1,0 +1,18 @@
+"""What a user can tell the passes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gatewright.pictures import Preprocess, Shape
+
+InputShape = Shape | Mapping[str, Shape] | None
+
+
+@dataclass(frozen=True)
+class Options:
+    input_shape: InputShape = None  # one shape, or one for each input by name
+    preprocess: Preprocess = field(default_factory=Preprocess)
+    cut: tuple[str, ...] = ()  # tensors at which the hardware ends
+    endless: bool = False  # frames have no height, as from a line-scan camera
+    dump_dir: str | Path | None = None  # receives the graph after each pass

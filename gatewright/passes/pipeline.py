@@ -1,0 +1,174 @@
+"""The whole way from a user's model to the integer IR."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import onnx
+
+from gatewright.compiler.lowered import Lowered, Port
+from gatewright.compiler.reference import Session
+from gatewright.errors import GatewrightError
+from gatewright.passes import endless, protos
+from gatewright.passes.assemble import assemble, float_model
+from gatewright.passes.base import Dumps
+from gatewright.passes.host_split import Split, refusal, split_model
+from gatewright.passes.layers import is_uniform
+from gatewright.passes.load import ModelSource, load_model
+from gatewright.passes.network import Boundary, Network
+from gatewright.passes.options import Options
+from gatewright.passes.prepare import preparation
+from gatewright.passes.quantize import inputs
+from gatewright.passes.quantize.calibration import calibrate, frames_of
+from gatewright.passes.quantize.encoding import Coded, Encoding
+from gatewright.passes.quantize.noise import noise_frames
+from gatewright.passes.quantize.quantizer import Quantized, quantize
+from gatewright.passes.quantize.tiles import can_tile, tile_graph
+from gatewright.passes.rewrite import REWRITES
+from gatewright.pictures import Preprocess, Samples, Shape, Source
+
+Progress = Callable[[str], None]
+# Stretching a picture further would blur the edges that a real frame of that size has.
+MAX_STRETCH = 2.0
+NOISE_FRAMES = 4
+NOISE_MARGIN = 1.25
+
+
+def lower(
+    model: ModelSource,
+    calibration: Source | None = None,
+    options: Options | None = None,
+    progress: Progress | None = None,
+) -> Lowered:
+    """Import, rewrite and quantize a model. One that is quantized already needs no calibration data."""
+    options, progress = options or Options(), progress or (lambda _: None)
+    dumps = Dumps(options.dump_dir)
+    progress("importing the model")
+    split = build_network(model, options, dumps)
+    if split.refused:
+        raise refusal(split.refused)
+    network = split.network
+    preprocess = _preprocess_for(network, options.preprocess)
+    if calibration is not None:
+        quantized = _quantize_on_data(network, calibration, preprocess, progress)
+    elif network.is_quantized:
+        quantized = quantize_on_noise(network, preprocess, NOISE_FRAMES)
+    else:
+        raise GatewrightError(
+            "a float model needs calibration data: give --calib a folder of pictures or an .npy"
+        )
+    dumps.write("integer", f"{quantized.graph}\n")
+    result = assemble(
+        network, quantized.graph, quantized.encoders, [coded.decode_onnx for coded in quantized.outputs]
+    )
+    if options.endless:
+        endless.open_height(result, network)
+    dumps.write("quantized", result)
+    return Lowered(
+        quantized.graph,
+        result,
+        [_port(*pair) for pair in zip(network.inputs, quantized.inputs, strict=True)],
+        [_port(*pair) for pair in zip(network.outputs, quantized.outputs, strict=True)],
+        split.hardware_macs,
+        split.host_macs,
+        [node.op_type for node in network.tail],
+        quantized.signal_to_error_db,
+        _input_shapes(network),
+        preprocess,
+    )
+
+
+def build_network(source: ModelSource, options: Options, dumps: Dumps) -> Split:
+    """Everything that needs no data. Unless a node is refused, the network is ready to quantize."""
+    model = load_model(source)
+    for step in preparation(options.input_shape):
+        model = step(model)
+        dumps.write(step.name, model)
+    split = split_model(model, options.cut)
+    network = split.network
+    if options.endless and network.graph.ops:
+        split.refused += endless.whole_frame_nodes(network)
+    if split.refused:
+        return split
+    _check_tail(network)
+    if dumps:
+        dumps.write("import", float_model(network))
+    for rewrite in REWRITES:
+        network = rewrite.apply(network)
+        if dumps:
+            dumps.write(rewrite.name, float_model(network))
+    return replace(split, network=network)
+
+
+def _check_tail(network: Network) -> None:
+    """Some operators have no kernel in onnxruntime. Its message names the node."""
+    if network.tail:
+        source = network.source
+        types = protos.types_of(source.graph)
+        given = [
+            *source.graph.input,
+            *(onnx.helper.make_value_info(e.name, types[e.name]) for e in network.outputs),
+        ]
+        read = {name for node in network.tail for name in protos.reads(node)}
+        constants = [tensor for tensor in source.graph.initializer if tensor.name in read]
+        graph = onnx.helper.make_graph(network.tail, "tail", given, [], constants)
+        tail = onnx.helper.make_model_gen_version(graph, opset_imports=source.opset_import)
+        Session(
+            tail,
+            filter(None, (name for node in network.tail for name in node.output)),
+            optimise=False,
+            threads=1,
+        )
+
+
+def quantize_on_noise(network: Network, preprocess: Preprocess, count: int) -> Quantized:
+    graph = network.graph
+    encodings = [
+        inputs.quantizer_encoding(quantizer)
+        if (quantizer := inputs.own_quantizer(graph, entry.view.tensor))
+        else inputs.byte_encoding(entry, preprocess)
+        for entry in network.inputs
+    ]
+    frames = noise_frames(tile_graph(graph).inputs, encodings, count)
+    return quantize(network, calibrate(network, frames, count), encodings, NOISE_MARGIN)
+
+
+def _quantize_on_data(
+    network: Network, source: Source, preprocess: Preprocess, progress: Progress
+) -> Quantized:
+    layouts = {entry.name: entry.layout for entry in network.inputs}
+    is_tiled = can_tile(network.graph) and not network.tail
+    samples = Samples(
+        source, _input_shapes(network), preprocess, layouts, MAX_STRETCH if is_tiled else np.inf
+    )
+    calibration = calibrate(network, frames_of(samples, network, progress), len(samples))
+    encodings: list[Encoding | None] = []
+    for entry, data in zip(network.inputs, calibration.inputs, strict=True):
+        as_bytes = inputs.byte_encoding(entry, preprocess)
+        is_bytes = samples.pictures or entry.dtype.itemsize == 1
+        encodings.append(
+            as_bytes
+            if is_bytes or inputs.suits(as_bytes, calibration, entry.view.tensor.name, data)
+            else None
+        )
+    return quantize(network, calibration, encodings, progress=progress)
+
+
+def _preprocess_for(network: Network, asked: Preprocess) -> Preprocess:
+    """A model that takes bytes takes the pixels themselves, unless the user says otherwise."""
+    dtype = network.inputs[0].dtype
+    if dtype.itemsize > 1 or asked != Preprocess(bgr=asked.bgr):
+        return asked
+    return replace(asked, mean=(128 if dtype == np.int8 else 0,), std=(1,))
+
+
+def _input_shapes(network: Network) -> dict[str, Shape]:
+    return {value.name: protos.static_shape(value.type) or () for value in network.source.graph.input}
+
+
+def _port(entry: Boundary, coded: Coded) -> Port:
+    scale, zero = (
+        tuple((values[:1] if is_uniform(values) else values).astype(np.float32).tolist())
+        for values in (coded.encoding.scale, coded.encoding.zero + 0.0)
+    )
+    return Port(entry.name, entry.view.shape, entry.layout, coded.tensor, scale, zero)

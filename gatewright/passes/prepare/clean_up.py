@@ -1,0 +1,36 @@
+from dataclasses import dataclass
+
+import onnx
+import onnx_ir
+from onnx_ir.passes import common
+
+from gatewright.errors import GatewrightError
+from gatewright.passes.base import ModelPass
+from gatewright.passes.protos import all_names
+
+FIRST_IR_WITH_PLAIN_INITIALIZERS = 4
+
+
+@dataclass(frozen=True)
+class CleanUp(ModelPass):
+    """Inline functions, sort the nodes, turn Constant nodes into initializers and drop what is unused."""
+
+    name = "clean-up"
+
+    def run(self, model: onnx.ModelProto) -> onnx.ModelProto:
+        defined = all_names(model.graph) | {""}
+        wanted = [name for node in model.graph.node for name in node.input]
+        for name in (*wanted, *(output.name for output in model.graph.output)):
+            if name not in defined:
+                raise GatewrightError(f"the model is damaged: nothing computes the tensor {name!r}")
+        model.ir_version = max(model.ir_version, FIRST_IR_WITH_PLAIN_INITIALIZERS)
+        steps = onnx_ir.passes.Sequential(
+            common.InlinePass(),
+            common.TopologicalSortPass(),
+            common.RemoveInitializersFromInputsPass(),
+            common.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0),
+            common.RemoveUnusedNodesPass(),
+            common.RemoveUnusedOpsetsPass(),
+            common.NameFixPass(),
+        )
+        return onnx_ir.to_proto(steps(onnx_ir.from_proto(model)).model)

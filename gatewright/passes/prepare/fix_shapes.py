@@ -1,0 +1,80 @@
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import prod
+
+import onnx
+from onnx import helper
+
+from gatewright.errors import GatewrightError
+from gatewright.passes.base import ModelPass
+from gatewright.passes.options import InputShape
+from gatewright.pictures import Shape
+
+MAX_SIDE = 16_384
+MAX_LENGTH = 2**20
+MAX_VALUES = 2**28
+
+
+@dataclass(frozen=True)
+class FixShapes(ModelPass):
+    """Give every input a static shape: the one asked for, or its own with a batch of 1."""
+
+    name = "fix-shapes"
+    input_shape: InputShape = None
+
+    def run(self, model: onnx.ModelProto) -> onnx.ModelProto:
+        graph = model.graph
+        constants = {tensor.name for tensor in graph.initializer}
+        inputs = [value for value in graph.input if value.name not in constants]
+        asked = self._by_name([value.name for value in inputs])
+        for value in inputs:
+            if not value.type.HasField("tensor_type"):
+                raise GatewrightError(f"the input {value.name!r} is not a tensor")
+            shape = _choose_shape(value, asked.get(value.name))
+            _check_limits(value.name, shape)
+            value.type.CopyFrom(helper.make_tensor_type_proto(value.type.tensor_type.elem_type, shape))
+        # Recorded shapes are often stale, and always so at another input size.
+        del graph.value_info[:]
+        for value in graph.output:
+            for dim in value.type.tensor_type.shape.dim:
+                dim.Clear()
+        return model
+
+    def _by_name(self, names: list[str]) -> Mapping[str, Shape]:
+        if not names:
+            raise GatewrightError("the model has no input")
+        if self.input_shape is None:
+            return {}
+        if not isinstance(self.input_shape, Mapping):
+            if len(names) > 1:
+                raise GatewrightError(f"the model has the inputs {names}: give a shape for each by name")
+            return {names[0]: self.input_shape}
+        if unknown := sorted(self.input_shape.keys() - set(names)):
+            raise GatewrightError(f"the model has no input {unknown[0]!r}; its inputs are {names}")
+        return self.input_shape
+
+
+def _choose_shape(value: onnx.ValueInfoProto, asked: Shape | None) -> Shape:
+    dims = value.type.tensor_type.shape.dim
+    declared = ",".join(str(dim.dim_value) if dim.dim_value > 0 else dim.dim_param or "?" for dim in dims)
+    if asked is not None:
+        if dims and len(asked) != len(dims):
+            raise GatewrightError(
+                f"the input {value.name!r} has the axes {declared}, so {asked} does not fit"
+            )
+        return tuple(int(size) for size in asked)
+    if not value.type.tensor_type.HasField("shape") or any(dim.dim_value <= 0 for dim in dims[1:]):
+        raise GatewrightError(
+            f"the input {value.name!r} has the shape {declared or '?'}: give its size with --input-shape"
+        )
+    return tuple(max(dim.dim_value, 1) for dim in dims)
+
+
+def _check_limits(name: str, shape: Shape) -> None:
+    is_line = sum(size > 64 for size in shape) <= 1 and len(shape) < 4
+    longest = MAX_LENGTH if is_line else MAX_SIDE
+    if not all(1 <= size <= longest for size in shape) or prod(shape) > MAX_VALUES:
+        raise GatewrightError(
+            f"the input {name!r} cannot have the shape {shape}: each axis must be from 1 to {longest:,}, "
+            f"with at most {MAX_VALUES:,} values in all"
+        )

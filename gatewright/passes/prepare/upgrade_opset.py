@@ -1,0 +1,53 @@
+from dataclasses import dataclass
+
+import onnx
+from onnx import helper, version_converter
+
+from gatewright.compiler.export import OPSET
+from gatewright.passes.base import ModelPass
+from gatewright.passes.protos import attributes_of, opset_of, replace_all
+
+FIRST_OPSET_WITH_RESIZE_MODES = 11
+
+
+@dataclass(frozen=True)
+class UpgradeOpset(ModelPass):
+    """Convert an old model to the opset of the integer operators, so that each op has one form."""
+
+    name = "upgrade-opset"
+
+    def run(self, model: onnx.ModelProto) -> onnx.ModelProto:
+        old = opset_of(model)
+        if old == 0:
+            model.opset_import.append(helper.make_opsetid("", OPSET))
+        elif old < OPSET:
+            model = _convert(model)
+        if old < FIRST_OPSET_WITH_RESIZE_MODES:
+            for node in model.graph.node:
+                if node.op_type == "Resize":
+                    _keep_old_sampling(node)
+        needed = helper.find_min_ir_version_for(list(model.opset_import), ignore_unknown=True)
+        model.ir_version = max(model.ir_version, needed)
+        return model
+
+
+def _convert(model: onnx.ModelProto) -> onnx.ModelProto:
+    # The converter stops at an op that it does not know. Such ops are refused later, all at once.
+    unknown = {
+        node.op_type for node in model.graph.node if not node.domain and not onnx.defs.has(node.op_type)
+    }
+    for node in model.graph.node:
+        if node.op_type in unknown and not node.domain:
+            node.domain = "unknown"
+    if unknown:
+        model.opset_import.append(helper.make_opsetid("unknown", 1))
+    return version_converter.convert_version(model, OPSET)
+
+
+def _keep_old_sampling(node: onnx.NodeProto) -> None:
+    """The converter leaves the newer defaults, which sample other pixels than Upsample did."""
+    attributes = attributes_of(node)
+    attributes |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    if attributes.get("mode") == "bilinear":
+        attributes["mode"] = "linear"
+    replace_all(node.attribute, (helper.make_attribute(*item) for item in sorted(attributes.items())))

@@ -1,0 +1,90 @@
+"""Runs the float network on calibration data, within a fixed budget of time and memory."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gatewright.compiler.export import write_ops
+from gatewright.compiler.ir import Graph
+from gatewright.compiler.onnx_builder import OnnxBuilder, int64s
+from gatewright.errors import GatewrightError
+from gatewright.passes.network import Network
+from gatewright.passes.protos import session_of
+from gatewright.passes.quantize.tiles import Tile, pick_tiles, tile_graph
+from gatewright.pictures import Samples, change_layout
+
+# Work is counted in values computed, with this many multiply-accumulates as one.
+MACS_PER_VALUE = 40
+RANGE_WORK = 3e8
+FIT_WORK = 4e7
+MOST_WORK = 2e10  # A large network may exceed the budgets to see a few frames, but not this.
+MOST_VALUES_HELD = 2**26
+FEWEST_FOR_RANGES, FEWEST_FOR_FIT, MOST_TILES = 24, 8, 512
+
+
+@dataclass
+class Calibration:
+    """`lows` and `highs` hold each tensor's extremes as [tiles, channels], by name.
+
+    `inputs` is the smaller set that weights are fitted on: [tiles, channels, height, width] for each input.
+    """
+
+    lows: dict[str, np.ndarray]
+    highs: dict[str, np.ndarray]
+    inputs: list[np.ndarray]
+
+
+def frames_of(samples: Samples, network: Network, progress: Callable[[str], None]) -> Iterator[Tile]:
+    for index, sample in enumerate(samples):
+        if index % 100 == 0:
+            progress(f"reading calibration sample {index + 1} of {len(samples)}")
+        yield tuple(change_layout(sample[entry.name], entry.layout, "CHW") for entry in network.inputs)
+
+
+def calibrate(network: Network, frames: Iterable[Tile], count: int) -> Calibration:
+    graph = tile_graph(network.graph)
+    values = [tensor.pixels * tensor.channels for tensor in graph.tensors()]
+    work = sum(values) + graph.macs / MACS_PER_VALUE
+
+    def affordable(budget: float, fewest: int, held: int) -> int:
+        return max(
+            1, int(min(max(budget / work, fewest), MOST_WORK / work, MOST_VALUES_HELD / held, MOST_TILES))
+        )
+
+    tiles, typical = pick_tiles(frames, count, graph, affordable(RANGE_WORK, FEWEST_FOR_RANGES, values[0]))
+    lows, highs = _extremes(graph, tiles, network.opset)
+    for name in highs:
+        if not (np.isfinite(lows[name]).all() and np.isfinite(highs[name]).all()):
+            raise GatewrightError(f"the calibration data makes NaN or infinity in the tensor {name!r}")
+
+    # The fit needs ordinary tiles, and some on which the outputs are at their strongest.
+    wanted = affordable(FIT_WORK, FEWEST_FOR_FIT, max(values))
+    strength = sum((highs[tensor.name] - lows[tensor.name]).sum(axis=1) for tensor in graph.outputs)
+    strongest = np.argsort(-np.asarray(strength), kind="stable")[: wanted // 4]
+    spread = np.linspace(0, typical - 1, wanted - len(strongest)).astype(int)
+    chosen = range(len(tiles)) if len(tiles) <= wanted else np.union1d(strongest, spread)
+    return Calibration(
+        lows, highs, [np.stack(parts) for parts in zip(*(tiles[i] for i in chosen), strict=True)]
+    )
+
+
+def _extremes(
+    graph: Graph, tiles: list[Tile], opset: int
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    names = [tensor.name for tensor in graph.tensors()]
+    builder = OnnxBuilder(names)
+    reductions = {}
+    for tensor in graph.tensors():
+        # Each reduction follows its tensor at once, so that onnxruntime can free the tensor.
+        write_ops(Graph(ops=[op for op in graph.ops if op.output == tensor]), builder)
+        for kind in ("ReduceMin", "ReduceMax"):
+            reductions[kind, tensor.name] = builder.node(kind, tensor.name, int64s(0, 2, 3), keepdims=0)
+    feeds = [{t.name: part[None] for t, part in zip(graph.inputs, tile, strict=True)} for tile in tiles]
+    session = session_of(builder, feeds[0], reductions.values(), opset, optimise=True)
+    results = [session.run(feed) for feed in feeds]
+    lows, highs = (
+        {name: np.array([result[reductions[kind, name]] for result in results], np.float64) for name in names}
+        for kind in ("ReduceMin", "ReduceMax")
+    )
+    return lows, highs

@@ -1,0 +1,146 @@
+"""Quantizes convolutions: fitted to the data for a float model, and kept as they are for a quantized one."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gatewright.compiler import ops
+from gatewright.passes import layers
+from gatewright.passes.quantize.encoding import Coded, Encoding
+from gatewright.passes.quantize.grid import WEIGHT_LIMIT, find_grid, is_whole
+from gatewright.passes.quantize.rounding import round_weights
+from gatewright.passes.quantize.scaling import cheap_ratios, requantizer
+from gatewright.passes.quantize.state import State
+from gatewright.passes.quantize.sums import recode
+
+LARGEST_BIAS = 2**22
+FEWEST_ROWS, ROWS_PER_TAP, MOST_PATCH_VALUES = 8192, 32, 2**23
+KEPT_WEIGHT_DIGITS = 10
+
+
+def quantize_conv(state: State, layer: layers.Conv) -> Coded:
+    source = state.coded[layer.inputs[0]]
+    if layer.is_padded and not source.encoding.holds(0):
+        source = recode(state, source, 0)
+    encoding = state.encoding_for(layer)
+    # Unpadded, the zero point is only a constant, which the bias takes.
+    input_zero = source.encoding.code_of(0) if layer.is_padded else np.zeros(source.tensor.channels, np.int64)
+    weights = layer.scaled_weights() * layer.per_weight(source.encoding.scale)
+    offset = layer.bias + (weights * layer.per_weight(input_zero - source.encoding.zero)).sum(axis=(1, 2, 3))
+    rows = weights.reshape(len(weights), -1)
+
+    grid = find_grid(rows) if layer.is_average or state.network.is_quantized else None
+    if grid is None:
+        whole, step, offset = _fit(state, layer, source, input_zero, rows, offset, encoding)
+        scaling = requantizer(step, offset, layer.activation, encoding)
+    else:
+        whole, step = _refine(*grid, offset, encoding, layer.activation.rounds)
+        centre = 0 if layer.activation.rounds else _mean_accumulator(state, layer, source, input_zero, whole)
+        scaling = requantizer(
+            step, offset + centre * step, layer.activation, encoding, centre, KEPT_WEIGHT_DIGITS
+        )
+    whole = whole.reshape(weights.shape)
+    tensor = source.tensor
+    if copies := int(
+        max(whole.max() - 1, 0) // WEIGHT_LIMIT
+        if whole.min() >= -128
+        else (abs(whole).max() - 1) // WEIGHT_LIMIT
+    ):
+        # Weights wider than int8 stay exact as the sum of narrower ones on copies of the input.
+        channels = np.tile(np.arange(tensor.channels).reshape(layer.groups, -1), copies + 1).ravel()
+        select = ops.SelectChannels(state.network.fresh_name(tensor.name), (tensor,), channels)
+        tensor, input_zero = state.emit(select, source.encoding.select(channels)).tensor, input_zero[channels]
+        whole = np.concatenate([(whole + part) // (copies + 1) for part in range(copies + 1)], axis=1)
+    op = ops.Conv(
+        layer.name, (tensor,), scaling, whole.astype(np.int8), input_zero, layer.window, layer.groups
+    )
+    return state.emit(op, encoding)
+
+
+def _refine(
+    whole: np.ndarray, step: np.ndarray, offset: np.ndarray, encoding: Encoding, exact: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Undo as much of the grid's reduction as it takes for the bias to be whole too."""
+    step = np.where(step > 0, step, encoding.scale / 2**12)
+    if not exact:
+        return whole, step
+    factors = np.arange(1, 2 * WEIGHT_LIMIT + 3)[:, None]
+    largest = np.maximum(whole.max(axis=1), -whole.min(axis=1) * WEIGHT_LIMIT / 128)
+    for limit in (WEIGHT_LIMIT, 2 * WEIGHT_LIMIT):
+        fits = is_whole(offset / step * factors) & ((largest * factors <= limit) | (factors == 1))
+        if fits.any(axis=0).all():
+            factor = factors[fits.argmax(axis=0), 0]
+            return whole * factor[:, None], step / factor
+    return whole, step
+
+
+def _mean_accumulator(
+    state: State, layer: layers.Conv, source: Coded, input_zero: np.ndarray, whole: np.ndarray
+) -> np.ndarray:
+    means = state.codes[source.tensor].mean(axis=(0, 2, 3)) - input_zero
+    return np.rint((whole.reshape(layer.weights.shape) * layer.per_weight(means)).sum(axis=(1, 2, 3)))
+
+
+def _fit(
+    state: State,
+    layer: layers.Conv,
+    source: Coded,
+    input_zero: np.ndarray,
+    weights: np.ndarray,
+    offset: np.ndarray,
+    encoding: Encoding,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Whole weights, the real value of their unit, and the offset that leaves no mean error."""
+    least = (
+        np.maximum(np.abs(weights).max(axis=1) / WEIGHT_LIMIT, np.abs(offset) / LARGEST_BIAS) / encoding.scale
+    )
+    step = (
+        cheap_ratios(np.maximum(least, 256 / LARGEST_BIAS), layer.activation.slope is not None)
+        * encoding.scale
+    )
+
+    def by_group(values: np.ndarray) -> np.ndarray:
+        return values.reshape(layer.groups, len(values) // layer.groups, -1)
+
+    real, codes = _patches(layer, state.real[layer.inputs[0]], state.codes[source.tensor], input_zero)
+    wanted = real @ by_group(layer.scaled_weights() / step.reshape(-1, 1, 1, 1)).mT.astype(np.float32)
+    mean_code, mean_wanted = (
+        values.mean(axis=1, keepdims=True, dtype=np.float64) for values in (codes, wanted)
+    )
+    codes -= mean_code
+    wanted -= mean_wanted
+    ideal = by_group(weights / step[:, None])
+    whole = round_weights(ideal, codes, wanted)
+    corrected = layer.bias + step * (mean_wanted - mean_code @ whole.mT).ravel()
+    return whole.reshape(weights.shape).astype(np.int64), step, corrected
+
+
+def _patches(
+    layer: layers.Conv, real: np.ndarray, codes: np.ndarray, input_zero: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same random windows of the float data and of the codes, each as [groups, windows, taps]."""
+    samples, channels, *size = codes.shape
+    tile = replace(layer, inputs=(replace(layer.inputs[0], height=size[0], width=size[1]),))
+    window, taps = layer.window, layer.weights[0].size
+    total = samples * tile.output.pixels
+    count = min(
+        total, max(FEWEST_ROWS, ROWS_PER_TAP * taps), max(MOST_PATCH_VALUES // (taps * layer.groups), 256)
+    )
+    places = np.sort(np.random.default_rng(0).choice(total, count, replace=False))
+    sample, *corner = np.unravel_index(places, (samples, *tile.output.shape[:2]))
+    rows, columns = (
+        np.add.outer(
+            corner[axis] * window.strides[axis], np.arange(window.kernel[axis]) * window.dilations[axis]
+        )
+        - window.pads[axis]
+        for axis in (0, 1)
+    )
+    rows, columns = rows[:, :, None], columns[:, None, :]
+    inside = ((rows >= 0) & (rows < size[0]) & (columns >= 0) & (columns < size[1]))[..., None]
+    index = np.s_[sample[:, None, None], :, rows.clip(0, size[0] - 1), columns.clip(0, size[1] - 1)]
+
+    def arranged(values: np.ndarray) -> np.ndarray:
+        grouped = (values * inside).reshape(count, window.taps, layer.groups, channels // layer.groups)
+        return np.ascontiguousarray(grouped.transpose(2, 0, 3, 1)).reshape(layer.groups, count, taps)
+
+    return arranged(real[index]), arranged(codes[index] - input_zero.astype(np.float32))

@@ -1,0 +1,90 @@
+"""What a tensor's codes mean."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gatewright.compiler.ir import MAX_BITS, Tensor
+from gatewright.compiler.onnx_builder import OnnxBuilder
+from gatewright.passes.layers import Activation, channel_constant, is_uniform
+
+TOP_CODE = (1 << MAX_BITS) - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """real = (code - zero) * scale, for each channel, with codes from 0 to `top`.
+
+    `zero` need not be whole or a code. `is_exact` says that the real values are those of the source
+    model itself: camera bytes, or the results of its own quantizer.
+    """
+
+    scale: np.ndarray
+    zero: np.ndarray
+    top: int = TOP_CODE
+    is_exact: bool = False
+
+    @classmethod
+    def spanning(cls, low: np.ndarray, high: np.ndarray) -> "Encoding":
+        # The floor keeps a constant's zero point inside what float32 and the accumulators hold.
+        scale = np.maximum(high - low, np.maximum(np.abs(high) * 2**-12, 1e-20)) / TOP_CODE
+        return cls(scale, np.rint(-low / scale))
+
+    @classmethod
+    def of_rounding(cls, rounding: Activation, channels: int) -> "Encoding":
+        return cls(
+            np.ones(channels), np.full(channels, -rounding.low), int(rounding.high - rounding.low), True
+        )
+
+    @property
+    def is_uniform(self) -> bool:
+        return is_uniform(self.scale) and is_uniform(self.zero)
+
+    @property
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        return -self.zero * self.scale, (self.top - self.zero) * self.scale
+
+    def code_of(self, real: float | np.ndarray) -> np.ndarray:
+        """The nearest code of each channel."""
+        return np.rint(real / self.scale + self.zero).clip(0, self.top).astype(np.int64)
+
+    def holds(self, real: float) -> bool:
+        return bool((np.abs(real / self.scale + self.zero - self.top / 2) <= self.top / 2 + 0.5).all())
+
+    def mapped(self, gain: np.ndarray, bias: np.ndarray) -> "Encoding":
+        """The same codes, read as gain * real + bias."""
+        scale = self.scale * gain
+        zero = self.zero - bias / scale
+        return replace(
+            self, scale=scale, zero=np.where(abs(zero - np.rint(zero)) < 1e-4, np.rint(zero), zero)
+        )
+
+    def select(self, indices: np.ndarray) -> "Encoding":
+        return replace(self, scale=self.scale[indices], zero=self.zero[indices])
+
+    def decode(self, codes: np.ndarray) -> np.ndarray:
+        scale, zero = (values.astype(np.float32)[:, None, None] for values in (self.scale, self.zero))
+        return (codes - zero) * scale
+
+    def encode_onnx(self, onnx: OnnxBuilder, real: str) -> str:
+        steps = onnx.node(
+            "Add", onnx.node("Div", real, channel_constant(self.scale)), channel_constant(self.zero)
+        )
+        return onnx.cast(
+            onnx.node("Clip", onnx.node("Round", steps), np.float32(0), np.float32(self.top)), np.uint8
+        )
+
+    def decode_onnx(self, onnx: OnnxBuilder, codes: str) -> str:
+        centred = onnx.node("Sub", onnx.cast(codes, np.float32), channel_constant(self.zero))
+        return onnx.node("Mul", centred, channel_constant(self.scale))
+
+
+@dataclass(frozen=True, eq=False)
+class Coded:
+    """A tensor of the integer graph that stands for a feature map of the float one."""
+
+    tensor: Tensor
+    encoding: Encoding
+
+    def decode_onnx(self, onnx: OnnxBuilder) -> str:
+        return self.encoding.decode_onnx(onnx, self.tensor.name)

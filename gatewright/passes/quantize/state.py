@@ -1,0 +1,45 @@
+"""The integer graph as it grows, beside the calibration data at its frontier."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gatewright.compiler import ops
+from gatewright.compiler.ir import Op, Tensor
+from gatewright.passes import layers
+from gatewright.passes.layers import Activation
+from gatewright.passes.network import Network
+from gatewright.passes.quantize.encoding import Coded, Encoding
+from gatewright.passes.quantize.execute import run_op
+
+
+@dataclass
+class State:
+    network: Network
+    planned: dict[Tensor, Encoding]  # by float tensor
+    ops: list[Op] = field(default_factory=list)
+    coded: dict[Tensor, Coded] = field(default_factory=dict)  # by float tensor
+    real: dict[Tensor, np.ndarray] = field(default_factory=dict)  # calibration data, by float tensor
+    codes: dict[Tensor, np.ndarray] = field(default_factory=dict)  # the same, by integer tensor
+
+    def emit(self, op: Op, encoding: Encoding) -> Coded:
+        self.codes[op.output] = run_op(op, [self.codes[tensor] for tensor in op.inputs], self.network.opset)
+        self.ops.append(op)
+        return Coded(op.output, encoding)
+
+    def encoding_for(self, layer: Op) -> Encoding:
+        """The source model's own, or the planned one."""
+        if rounding := layers.rounding_of(layer):
+            return Encoding.of_rounding(rounding, layer.output.channels)
+        planned = self.planned[layer.output]
+        activation = layer.activation if isinstance(layer, layers.Scaled) else Activation()
+        if all(layers.is_uniform(planned.code_of(bound)) for bound in (activation.low, activation.high)):
+            return planned
+        # Scales shared with another layer's channels would need a clip of their own each.
+        return Encoding.spanning(*np.clip(planned.bounds, activation.low, activation.high))
+
+    def copy(self, source: Coded) -> Coded:
+        """The same codes under another name."""
+        every = np.arange(source.tensor.channels)
+        name = self.network.fresh_name(source.tensor.name)
+        return self.emit(ops.SelectChannels(name, (source.tensor,), every), source.encoding)

@@ -1,0 +1,89 @@
+"""Quantizes sums of tensors, and the affine maps and activations that no layer took in."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gatewright.compiler import ops
+from gatewright.passes import layers
+from gatewright.passes.layers import Activation, is_uniform
+from gatewright.passes.quantize.encoding import Coded, Encoding
+from gatewright.passes.quantize.grid import is_whole
+from gatewright.passes.quantize.scaling import requantizer
+from gatewright.passes.quantize.state import State
+
+# The error in codes, at the end of an input's range, that shorter weights may cause.
+TOLERANCE, EXACT_TOLERANCE = 0.4, 1e-3
+LARGEST_WEIGHT = 2**21
+
+
+def quantize_sum(state: State, layer: layers.Sum) -> Coded:
+    gain = layer.each_channel(layer.gain)
+    terms = [state.coded[tensor] for tensor in layer.inputs]
+    gains = [gain, -gain if layer.subtracts else gain]
+    return _add(state, layer.name, terms, gains, layer.bias, layer.activation, state.encoding_for(layer))
+
+
+def quantize_affine(state: State, layer: layers.Affine) -> Coded:
+    source, activation = state.coded[layer.inputs[0]], layer.activation
+    gain = layer.each_channel(layer.gain)
+    encoding = state.encoding_for(layer)
+    if source.encoding.is_exact and gain.min() > 0 and activation.slope is None:
+        # Exact codes are worth keeping: a normalisation or a dequantizer only changes what they mean.
+        kept = source.encoding.mapped(gain, layer.bias)
+        on_grid = not activation.rounds or bool(
+            (np.abs(kept.scale - 1) < 1e-6).all() and is_whole(kept.zero).all()
+        )
+        bounds = [
+            np.clip(bound / kept.scale + kept.zero, 0, kept.top)
+            for bound in (activation.low, activation.high)
+        ]
+        if on_grid and all(is_whole(codes).all() and is_uniform(np.rint(codes)) for codes in bounds):
+            kept = replace(kept, scale=np.ones_like(gain)) if activation.rounds else kept
+            if (round(bounds[0][0]), round(bounds[1][0])) == (0, kept.top):
+                return Coded(source.tensor, kept)
+            encoding = encoding if activation.rounds else kept
+    return _add(state, layer.name, [source], [gain], layer.bias, activation, encoding)
+
+
+def recode(state: State, source: Coded, *needed: float) -> Coded:
+    """The tensor with one scale and zero point for all channels, and with codes for the `needed` values."""
+    low, high = source.encoding.bounds
+    ends = [np.full(len(low), end) for end in (min([*low, *needed]), max([*high, *needed]))]
+    name = state.network.fresh_name(source.tensor.name)
+    return _add(state, name, [source], [np.ones(1)], np.zeros(1), Activation(), Encoding.spanning(*ends))
+
+
+def _add(
+    state: State,
+    name: str,
+    terms: list[Coded],
+    gains: list[np.ndarray],
+    bias: np.ndarray,
+    activation: Activation,
+    encoding: Encoding,
+) -> Coded:
+    ratios = np.array(
+        [gain * term.encoding.scale / encoding.scale for gain, term in zip(gains, terms, strict=True)]
+    )
+    zeros = np.array([np.broadcast_to(term.encoding.zero, ratios.shape[1]) for term in terms])
+    offset = bias / encoding.scale - (ratios * zeros).sum(axis=0)
+    # Rounded weights are right at these codes, and a little off on either side.
+    means = np.array(
+        [np.broadcast_to(state.codes[t.tensor].mean(axis=(0, 2, 3)), len(offset)) for t in terms]
+    )
+    pivots = zeros if activation.rounds else np.rint(means)
+    reach = np.array([[term.encoding.top] for term in terms])
+    tolerance = EXACT_TOLERANCE if activation.rounds else TOLERANCE
+    unit = 1.0
+    while True:
+        weights = np.rint(ratios / unit)
+        constant = offset + ((ratios - weights * unit) * pivots).sum(axis=0)
+        whole = (constant + encoding.zero) / unit
+        error = (np.abs(ratios - weights * unit) * reach).max() + np.abs(whole - np.rint(whole)).max() * unit
+        if error <= tolerance or max(np.abs(weights).max(), np.abs(whole).max() / 256) * 2 > LARGEST_WEIGHT:
+            break
+        unit /= 2
+    scaling = requantizer(unit * encoding.scale, constant * encoding.scale, activation, encoding)
+    inputs = tuple(term.tensor for term in terms)
+    return state.emit(ops.Add(name, inputs, scaling, weights.astype(np.int64)), encoding)

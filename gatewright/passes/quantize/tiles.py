@@ -1,0 +1,114 @@
+"""Picks a bounded set of tiles from any amount of calibration data."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from fractions import Fraction
+from itertools import product
+from math import ceil, lcm
+
+import numpy as np
+
+from gatewright.compiler import ops
+from gatewright.compiler.ir import Graph, Tensor
+
+Tile = tuple[np.ndarray, ...]  # a [channels, height, width] array for each input of the graph
+
+SMALLEST_TILE = 128
+EXTREMES_KEPT = 2
+
+
+def can_tile(graph: Graph) -> bool:
+    """Whether every part of a frame is treated alike."""
+    return len(graph.inputs) == 1 and not any(
+        op.needs_whole_frame or hasattr(op, "columns") for op in graph.ops
+    )
+
+
+def tile_graph(graph: Graph) -> Graph:
+    """The graph at the size of a tile: a few times what one output sees, and aligned as the frame is."""
+    if not can_tile(graph):
+        return graph
+    (source,) = graph.inputs
+    sizes = []
+    for axis, size in enumerate(source.shape[:2]):
+        reach, period = _reach_and_period(graph, axis)
+        wanted = max(SMALLEST_TILE, 3 * reach)
+        sizes.append(size if size < 2 * wanted else size - (size - wanted) // period * period)
+    tensors = {source: replace(source, height=sizes[0], width=sizes[1])}
+    small = Graph([tensors[source]])
+    for op in graph.ops:
+        if len({tensors[tensor].shape[:2] for tensor in op.inputs}) > 1:
+            return graph  # Branches at different strides met only at the frame's own size.
+        tensors[op.output] = small.add(replace(op, inputs=tuple(tensors[tensor] for tensor in op.inputs)))
+    small.outputs = [tensors[tensor] for tensor in graph.outputs]
+    return small
+
+
+def _reach_and_period(graph: Graph, axis: int) -> tuple[int, int]:
+    """In input pixels: the receptive field, and the shift that moves every map by whole pixels."""
+    pitch: dict[Tensor, Fraction] = {graph.inputs[0]: Fraction(1)}
+    reach: dict[Tensor, Fraction] = {graph.inputs[0]: Fraction(1)}
+    for op in graph.ops:
+        step, seen = pitch[op.inputs[0]], max(reach[tensor] for tensor in op.inputs)
+        if window := getattr(op, "window", None):
+            cropped = sum(max(-pad, 0) for pad in window.pads[axis::2])
+            step, seen = step * window.strides[axis], seen + step * (window.span(axis) - 1 + cropped)
+        elif isinstance(op, ops.DepthToSpace | ops.Upsample):
+            step /= op.block[axis]
+        pitch[op.output], reach[op.output] = step, seen
+    return ceil(max(reach.values())), lcm(*(step.numerator for step in pitch.values()))
+
+
+def pick_tiles(samples: Iterable[Tile], count: int, graph: Graph, wanted: int) -> tuple[list[Tile], int]:
+    """About `wanted` tiles spread evenly over `count` samples, then the most extreme tiles of all.
+
+    Also returns how many are of the first kind.
+    """
+    random = np.random.default_rng(0)
+    typical: list[Tile] = []
+    extremes: list[list[tuple[float, tuple[int, int], Tile]]] = [[] for _ in _EXTREMES]
+    places = set()
+    for index, sample in enumerate(samples):
+        tiles = _cut(sample, graph)
+        share = (index + 1) * wanted // count - index * wanted // count
+        for place in random.permutation(len(tiles))[:share].tolist():
+            typical.append(_copy(tiles[place]))
+            places.add((index, place))
+        for best, measure in zip(extremes, _EXTREMES, strict=True):
+            score, place = max(
+                (sum(float(measure(part)) for part in tile), place) for place, tile in enumerate(tiles)
+            )
+            if len(best) < EXTREMES_KEPT or score > best[-1][0]:
+                best.append((score, (index, place), _copy(tiles[place])))
+                best.sort(key=lambda entry: -entry[0])
+                del best[EXTREMES_KEPT:]
+    unusual = {place: tile for best in extremes for _, place, tile in best if place not in places}
+    return [*typical, *unusual.values()], len(typical)
+
+
+def _cut(sample: Tile, graph: Graph) -> list[Tile]:
+    if len(sample) > 1:
+        return [sample]
+    (frame,), (height, width, _) = sample, graph.inputs[0].shape
+    missing = (max(height - frame.shape[1], 0), max(width - frame.shape[2], 0))
+    if any(missing):
+        frame = np.pad(frame, ((0, 0), (0, missing[0]), (0, missing[1])), "symmetric")
+    rows, columns = (
+        np.linspace(0, size - side, ceil(size / side)).astype(int)
+        for size, side in zip(frame.shape[1:], (height, width), strict=True)
+    )
+    return [
+        (frame[:, row : row + height, column : column + width],) for row, column in product(rows, columns)
+    ]
+
+
+def _copy(tile: Tile) -> Tile:
+    return tuple(part.copy() for part in tile)
+
+
+def _sharpest_edge(values: np.ndarray) -> float:
+    sparse = values[:, ::2, ::2]
+    return max(np.abs(np.diff(sparse, axis=axis)).max(initial=0) for axis in (1, 2))
+
+
+_EXTREMES: tuple[Callable[[np.ndarray], float], ...] = (np.max, lambda values: -values.min(), _sharpest_edge)

@@ -1,0 +1,17 @@
+"""Passes on the float network that leave fewer and cheaper layers to quantize."""
+
+from gatewright.passes.rewrite.base import Rewrite
+from gatewright.passes.rewrite.fold_pads import FoldPads
+from gatewright.passes.rewrite.fold_selections import FoldSelections
+from gatewright.passes.rewrite.fold_upsampling import FoldUpsampling
+from gatewright.passes.rewrite.fuse import Fuse
+from gatewright.passes.rewrite.merge_slices import MergeSlices
+
+REWRITES: tuple[Rewrite, ...] = (
+    MergeSlices(),
+    FoldSelections(),
+    Fuse(),
+    FoldPads(),
+    FoldUpsampling(),
+    Fuse(),
+)

@@ -1,0 +1,50 @@
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gatewright.compiler.ir import Op
+from gatewright.compiler.ops import SelectChannels
+from gatewright.passes.layers import Affine, Conv, Function
+from gatewright.passes.rewrite.base import Links, Rewrite
+
+
+@dataclass(frozen=True)
+class FoldSelections(Rewrite):
+    """Reorder a convolution's weights in place of the channels before or after it."""
+
+    name = "fold-selections"
+
+    def rewrite(self, layer: Op, links: Links) -> list[Op] | None:
+        source = layer.inputs[0]
+        before, private = links.maker(source), links.private_maker(source)
+        if isinstance(layer, Conv) and isinstance(before, SelectChannels):
+            order = np.argsort(before.indices)
+            if layer.groups == 1 and np.array_equal(
+                before.indices[order], np.arange(before.inputs[0].channels)
+            ):
+                return [replace(layer, inputs=before.inputs, weights=layer.weights[:, order])]
+        if not isinstance(layer, SelectChannels):
+            return None
+        indices = layer.indices
+        if isinstance(before, SelectChannels):
+            return [replace(layer, inputs=before.inputs, indices=before.indices[indices])]
+        if len(np.unique(indices)) < len(indices) or private is None:
+            return None
+        if isinstance(private, Conv) and private.groups == 1:
+            return [private.with_channels(indices, name=layer.name, weights=private.weights[indices])]
+        if isinstance(private, Affine | Function) and _follows_conv(private, links):
+            earlier = replace(layer, name=links.fresh_name(layer.name), inputs=private.inputs)
+            changes = {"name": layer.name, "inputs": (earlier.output,)}
+            moved = (
+                private.with_channels(indices, **changes)
+                if isinstance(private, Affine)
+                else replace(private, **changes)
+            )  # type: ignore[arg-type]
+            return [earlier, moved]
+        return None
+
+
+def _follows_conv(layer: Op | None, links: Links) -> bool:
+    while isinstance(layer, Affine | Function):
+        layer = links.private_maker(layer.inputs[0])
+    return isinstance(layer, Conv) and layer.groups == 1

@@ -1,0 +1,115 @@
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gatewright.compiler import ops
+from gatewright.compiler.ir import Op
+from gatewright.compiler.onnx_builder import OnnxBuilder
+from gatewright.passes import layers
+from gatewright.passes.layers import Activation, Affine, Conv, Function, Scaled, is_uniform
+from gatewright.passes.rewrite.base import Links, Rewrite
+
+
+@dataclass(frozen=True)
+class Fuse(Rewrite):
+    """Fold BatchNorm, biases, activations and quantizers into the layers beside them.
+
+    They also move up past ops that enlarge or pool a map, to reach a layer or to run on fewer values.
+    """
+
+    name = "fuse"
+
+    def rewrite(self, layer: Op, links: Links) -> list[Op] | None:
+        before = links.private_maker(layer.inputs[0])
+        fused: Op | None = None
+        if isinstance(layer, Affine) and isinstance(before, Scaled):
+            fused = _into_scaled(before, layer)
+        elif isinstance(layer, Affine | Function) and isinstance(before, Function):
+            fused = _into_function(before, layer)
+        elif isinstance(layer, Conv) and isinstance(before, Affine) and not links.is_quantized:
+            # The quantizer reads an input's normalisation into its codes, which keeps the border right.
+            fused = _into_conv(before, layer) if links.maker(before.inputs[0]) else None
+        elif isinstance(layer, Affine | Function) and before:
+            return _hoist(before, layer, links)
+        return [fused] if fused else None
+
+
+def _into_scaled(first: Scaled, second: Affine) -> Scaled | None:
+    gain, bias = second.gain, second.bias
+    # Only weights can take a sign: the other accumulators have positive multipliers.
+    if gain.min() <= 0 and not (
+        isinstance(first, Affine | Conv | layers.Sum) and first.activation.is_identity
+    ):
+        return None
+    activation = second.activation if first.activation.is_identity else _chain(first.activation, second)
+    if activation is None:
+        return None
+    return replace(
+        first, name=second.name, gain=first.gain * gain, bias=first.bias * gain + bias, activation=activation
+    )
+
+
+def _chain(first: Activation, second: Affine) -> Activation | None:
+    """One activation that does both, once the second's gain has moved ahead of the first."""
+    gain, last = second.gain, second.activation
+    if second.bias.any() or (last.slope is not None and first.low < 0):
+        return None
+    if first.rounds and ((gain != 1).any() or (not last.rounds and (last.low, last.high) != (0, np.inf))):
+        return None
+    if not is_uniform(gain) and not all(bound in (0, -np.inf, np.inf) for bound in (first.low, first.high)):
+        return None
+    bounds = np.clip(np.array([first.low, first.high]) * gain.flat[0], last.low, last.high)
+    low, high = (np.rint(bounds) if last.rounds else bounds).tolist()
+    return Activation(first.slope, low, high, first.rounds or last.rounds)
+
+
+def _into_function(first: Function, second: Affine | Function) -> Function | None:
+    if isinstance(second, Affine):
+        constants = (second.gain, second.bias, second.activation.slope)
+        if not all(values is None or is_uniform(values) for values in constants):
+            return None
+    # What follows a quantizer only says what its codes mean, unless it quantizes again.
+    if first.rounding and not layers.rounding_of(second):
+        return None
+
+    def formula(onnx: OnnxBuilder, values: str) -> str:
+        between = replace(first.output, name=first.formula(onnx, values))
+        return replace(second, inputs=(between,)).to_onnx(onnx)
+
+    return Function(second.name, first.inputs, formula, layers.rounding_of(second))
+
+
+def _into_conv(first: Affine, conv: Conv) -> Conv | None:
+    if not first.activation.is_identity or conv.is_average or (conv.is_padded and first.bias.any()):
+        return None
+    shift = (conv.weights * conv.per_weight(first.bias)).sum(axis=(1, 2, 3))
+    weights = conv.weights * conv.per_weight(first.gain)
+    return replace(conv, inputs=first.inputs, weights=weights, bias=conv.bias + conv.gain * shift)
+
+
+def _hoist(mover: Op, layer: Affine | Function, links: Links) -> list[Op] | None:
+    source = mover.inputs[0]
+    if isinstance(mover, ops.MaxPool | ops.GlobalMax):
+        maker = links.private_maker(source)
+        if not (isinstance(layer, Affine) and isinstance(maker, Scaled) and _never_falls(layer)):
+            return None
+        if _into_scaled(maker, replace(layer, inputs=(source,))) is None:
+            return None
+    elif isinstance(mover, layers.Patches):
+        if mover.window.taps > 1 or max(mover.window.pads) > 0 or not links.private_maker(source):
+            return None
+    elif not isinstance(mover, ops.Upsample | ops.DepthToSpace):
+        return None
+    name = links.fresh_name(layer.name)
+    if isinstance(layer, Affine):
+        moved: Op = layer.with_channels(
+            np.arange(source.channels) % layer.channels, name=name, inputs=(source,)
+        )
+    else:
+        moved = replace(layer, name=name, inputs=(source,))
+    return [moved, replace(mover, name=layer.name, inputs=(moved.output,))]
+
+
+def _never_falls(layer: Affine) -> bool:
+    slope = layer.activation.slope
+    return bool(layer.gain.min() > 0 and (slope is None or slope.min() >= 0))
