@@ -98,8 +98,11 @@ class _Splitter:
 
     def split(self) -> Split:
         on_host = self.after(self.unsupported) | self.past_cut
-        anchors = self.where(lambda node: node.op_type in MAC_OPS or node.op_type == "QuantizeLinear")
-        body = self.before((anchors | self.cut_nodes) - on_host)
+        quantizers = self.where(self._quantizes) - on_host
+        if quantizers:
+            on_host |= self.after(self._float_classifier(quantizers))
+        anchors = self.where(lambda node: node.op_type in MAC_OPS) | quantizers | self.cut_nodes
+        body = self.before(anchors - on_host)
         if body:
             on_host |= self.after(self.where(lambda node: node.op_type in WIDE_RANGE_OPS) - body)
         tail, leaving = self._find_tail(on_host, body)
@@ -114,6 +117,18 @@ class _Splitter:
             sum(self.macs) - host_macs,
             host_macs,
         )
+
+    def _quantizes(self, node: onnx.NodeProto) -> bool:
+        return node.op_type == "QuantizeLinear" or node.output[0] in self.importer.absorbed
+
+    def _float_classifier(self, quantizers: set[int]) -> set[int]:
+        """A quantized model's last dense layer, if small and with no quantizer after it: 8 bits would change it."""
+        dense = self.where(lambda node: node.op_type in ("Gemm", "MatMul"))
+        last = dense - self.before(quantizers | self.cut_nodes)
+        return last if self._is_small(self.after(last)) else set()
+
+    def _is_small(self, nodes: set[int]) -> bool:
+        return sum(self.macs[index] for index in nodes) <= MAX_TAIL_SHARE * sum(self.macs)
 
     def _note(self, index: int) -> NodeNote:
         error = self.unsupported.get(index)
@@ -173,7 +188,7 @@ class _Splitter:
         )
         stranded = (is_layer & tail) - self.past_cut
         decoding = stranded & self.after(self.where(lambda node: node.op_type in DECODE_OPS))
-        if sum(self.macs[index] for index in decoding) <= MAX_TAIL_SHARE * sum(self.macs):
+        if self._is_small(decoding):
             stranded -= decoding
         blamed = self.before(stranded | self.cut_nodes) if network.graph.ops else tail
         refused = {index: self._note(index) for index in blamed & self.unsupported.keys()}

@@ -38,6 +38,7 @@ class Activation:
     low: float = -np.inf
     high: float = np.inf
     rounds: bool = False
+    ties_up: bool = False  # or else to even
 
     @property
     def clips(self) -> bool:
@@ -51,7 +52,8 @@ class Activation:
         if self.slope is not None:
             values = onnx.node("PRelu", values, channel_constant(self.slope))
         if self.rounds:
-            values = onnx.node("Round", values)
+            lifted = onnx.node("Add", values, np.float32(0.5)) if self.ties_up else values
+            values = onnx.node("Floor" if self.ties_up else "Round", lifted)
         if (self.low, self.high) == (0, np.inf):
             return onnx.node("Relu", values)
         return (

@@ -75,7 +75,18 @@ def lower(
         quantized.signal_to_error_db,
         _input_shapes(network),
         preprocess,
+        _warnings(quantized, calibration is not None) if network.is_quantized else [],
     )
+
+
+def _warnings(quantized: Quantized, is_calibrated: bool) -> list[str]:
+    if not quantized.rounded:
+        return []
+    names = ", ".join(map(repr, dict.fromkeys(quantized.rounded)))
+    advice = "" if is_calibrated else " Their ranges are guessed from noise: give --calib to measure them."
+    return [
+        f"The model leaves these layers in float, so they are quantized here and not exact: {names}.{advice}"
+    ]
 
 
 def build_network(source: ModelSource, options: Options, dumps: Dumps) -> Split:
@@ -142,6 +153,13 @@ def _quantize_on_data(
         source, _input_shapes(network), preprocess, layouts, MAX_STRETCH if is_tiled else np.inf
     )
     calibration = calibrate(network, frames_of(samples, network, progress), len(samples))
+    names = [tensor.name for tensor in network.graph.inputs]
+    if all(
+        (calibration.lows[name].min(axis=0) == calibration.highs[name].max(axis=0)).all() for name in names
+    ):
+        raise GatewrightError(
+            "the calibration data is blank: give samples like those that the model will see"
+        )
     encodings: list[Encoding | None] = []
     for entry, data in zip(network.inputs, calibration.inputs, strict=True):
         as_bytes = inputs.byte_encoding(entry, preprocess)

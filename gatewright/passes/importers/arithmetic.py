@@ -1,6 +1,7 @@
 """Sums, products, BatchNorm and the piecewise-linear activations."""
 
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -20,11 +21,9 @@ def affine(
     gain: Constant = 1.0,
     bias: Constant = 0.0,
     slope: Constant | None = None,
-    low: float = -np.inf,
-    high: float = np.inf,
-    rounds: bool = False,
+    **finish: Any,
 ) -> View:
-    """activation(gain * view + bias), with constants that broadcast as in ONNX."""
+    """activation(gain * view + bias), with constants that broadcast as in ONNX. `finish` has its other fields."""
     constants = [np.asarray(value, np.float64) for value in (gain, bias, 1.0 if slope is None else slope)]
     view = view.with_rank(max(constant.ndim for constant in constants))
     if any(view.per_channel(constant) is None for constant in constants) and len(view.axes) <= 2:
@@ -34,7 +33,7 @@ def affine(
         raise UnsupportedError(
             "its constant differs from pixel to pixel, and the hardware keeps one a channel"
         )
-    activation = Activation(None if slope is None else slopes, low, high, rounds)
+    activation = Activation(None if slope is None else slopes, **finish)
     return view.on(importer.add(layers.Affine, view.tensor, gain=gains, bias=biases, activation=activation))
 
 

@@ -1,4 +1,4 @@
-"""QuantizeLinear and DequantizeLinear. Between them a tensor's real values are its whole numbers."""
+"""The source model's own quantizers. After one, a tensor's real values are its whole numbers."""
 
 import numpy as np
 from onnx import TensorProto
@@ -7,6 +7,7 @@ from gatewright.passes import layers
 from gatewright.passes.importers.arithmetic import affine, clip_bounds
 from gatewright.passes.importers.importer import Importer, imports
 from gatewright.passes.importers.node import Node, UnsupportedError
+from gatewright.passes.importers.unary import table
 from gatewright.passes.importers.view import View
 
 CODE_RANGES = {
@@ -17,6 +18,7 @@ CODE_RANGES = {
     "UINT2": (0, 3),
     "INT2": (-2, 1),
 }
+MOST_STEPS = 255
 NARROWER = "quantize the model to at most 8 bits, or compile its float form"
 
 
@@ -31,14 +33,36 @@ def quantize(importer: Importer, node: Node) -> View:
         raise UnsupportedError(f"it quantizes to {kind}", NARROWER)
     if not layers.is_uniform(zero):
         raise UnsupportedError("its zero point differs between channels", "quantize activations per tensor")
-    low, high = map(float, CODE_RANGES[kind])
-    users = importer.consumers[result]
-    if [user.op_type for user in users] == ["Clip"] and result not in importer.model_outputs:
-        low, high = np.clip(clip_bounds(Node(users[0], importer.constants)), low, high).tolist()
-        importer.absorbed.add(users[0].output[0])
+    low, high = np.clip(_absorb_clip(importer, result) or (-np.inf, np.inf), *CODE_RANGES[kind]).tolist()
     offset = float(zero.flat[0])
     rounded = affine(importer, view, 1 / scale, low=low - offset, high=high - offset, rounds=True)
     return affine(importer, rounded, bias=offset)
+
+
+@imports("Round", "Floor")
+def round_and_clip(importer: Importer, node: Node) -> View | None:
+    """With a Clip after it, this is a quantizer spelled out. Alone it is a function like any other."""
+    bounds = _absorb_clip(importer, node.outputs[0])
+    if bounds is None:
+        return table(importer, node)
+    low, high = bounds
+    if high - low > MOST_STEPS:
+        raise UnsupportedError(f"it quantizes to {high - low + 1:.0f} levels", NARROWER)
+    floors = node.op_type == "Floor"
+    view = importer.view(node.inputs[0])
+    return affine(importer, view, bias=-0.5 * floors, low=low, high=high, rounds=True, ties_up=floors)
+
+
+def _absorb_clip(importer: Importer, name: str) -> tuple[float, float] | None:
+    """The whole bounds of a Clip that is the tensor's only user."""
+    users = importer.consumers[name]
+    if [user.op_type for user in users] != ["Clip"] or name in importer.model_outputs:
+        return None
+    bounds = clip_bounds(Node(users[0], importer.constants))
+    if importer.dtype(name).kind == "f" and not all(bound.is_integer() for bound in bounds):
+        return None
+    importer.absorbed.add(users[0].output[0])
+    return bounds
 
 
 @imports("DequantizeLinear")

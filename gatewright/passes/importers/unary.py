@@ -16,7 +16,7 @@ from gatewright.passes.protos import attributes_of
 # onnxruntime computes the tables, so a new activation needs only its name here.
 TABLE_OPS = (
     *("Sigmoid", "HardSigmoid", "HardSwish", "Swish", "Mish", "Gelu", "Elu", "Selu", "Celu", "Softplus"),
-    *("Softsign", "ThresholdedRelu", "Shrink", "Abs", "Sign", "Floor", "Ceil", "Round", "Erf", "Exp", "Log"),
+    *("Softsign", "ThresholdedRelu", "Shrink", "Abs", "Sign", "Ceil", "Erf", "Exp", "Log"),
     *("Sqrt", "Reciprocal", "Pow", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Tanh"),
     *("Asinh", "Acosh", "Atanh", "Where", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Equal"),
     *("And", "Or", "Not"),
@@ -24,7 +24,7 @@ TABLE_OPS = (
 # These have cheaper forms of their own, but can also be steps of a spelled-out function.
 STEP_OPS = frozenset(
     {*TABLE_OPS, "Add", "Sub", "Mul", "Div", "Neg", "Sum", "Mean", "Min", "Max", "Relu", "LeakyRelu", "PRelu"}
-    | {"Clip", "Cast", "Identity", "QuantizeLinear", "DequantizeLinear"}
+    | {"Clip", "Cast", "Identity", "QuantizeLinear", "DequantizeLinear", "Round", "Floor"}
 )
 MAX_STEPS = 24
 

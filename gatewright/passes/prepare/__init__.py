@@ -3,11 +3,22 @@
 from gatewright.passes.base import ModelPass
 from gatewright.passes.options import InputShape
 from gatewright.passes.prepare.clean_up import CleanUp
+from gatewright.passes.prepare.expand_qonnx import ExpandQonnx
+from gatewright.passes.prepare.expand_qoperators import ExpandQOperators
 from gatewright.passes.prepare.fix_shapes import FixShapes
 from gatewright.passes.prepare.fold_constants import FoldConstants
+from gatewright.passes.prepare.hoist_quantizers import HoistQuantizers
 from gatewright.passes.prepare.upgrade_opset import UpgradeOpset
 
 
 def preparation(input_shape: InputShape) -> list[ModelPass]:
     """The passes in the order that a compile runs them."""
-    return [CleanUp(), FixShapes(input_shape), UpgradeOpset(), FoldConstants()]
+    return [
+        CleanUp(),
+        FixShapes(input_shape),
+        UpgradeOpset(),
+        ExpandQonnx(),
+        ExpandQOperators(),
+        FoldConstants(),
+        HoistQuantizers(),
+    ]

@@ -13,7 +13,7 @@ FIRST_IR_WITH_PLAIN_INITIALIZERS = 4
 
 @dataclass(frozen=True)
 class CleanUp(ModelPass):
-    """Inline functions, sort the nodes, turn Constant nodes into initializers and drop what is unused."""
+    """Inline functions, sort the nodes, turn Constant nodes into initializers and drop repeated and unused ones."""
 
     name = "clean-up"
 
@@ -29,6 +29,8 @@ class CleanUp(ModelPass):
             common.TopologicalSortPass(),
             common.RemoveInitializersFromInputsPass(),
             common.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0),
+            common.DeduplicateInitializersPass(size_limit=1),
+            common.CommonSubexpressionEliminationPass(),
             common.RemoveUnusedNodesPass(),
             common.RemoveUnusedOpsetsPass(),
             common.NameFixPass(),

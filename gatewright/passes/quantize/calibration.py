@@ -32,6 +32,7 @@ class Calibration:
 
     lows: dict[str, np.ndarray]
     highs: dict[str, np.ndarray]
+    pixels: dict[str, int]  # of each tensor in one tile
     inputs: list[np.ndarray]
 
 
@@ -65,7 +66,10 @@ def calibrate(network: Network, frames: Iterable[Tile], count: int) -> Calibrati
     spread = np.linspace(0, typical - 1, wanted - len(strongest)).astype(int)
     chosen = range(len(tiles)) if len(tiles) <= wanted else np.union1d(strongest, spread)
     return Calibration(
-        lows, highs, [np.stack(parts) for parts in zip(*(tiles[i] for i in chosen), strict=True)]
+        lows,
+        highs,
+        {tensor.name: tensor.pixels for tensor in graph.tensors()},
+        [np.stack(parts) for parts in zip(*(tiles[i] for i in chosen), strict=True)],
     )
 
 

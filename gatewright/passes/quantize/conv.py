@@ -31,6 +31,7 @@ def quantize_conv(state: State, layer: layers.Conv) -> Coded:
 
     grid = find_grid(rows) if layer.is_average or state.network.is_quantized else None
     if grid is None:
+        state.rounded.append(layer.name)
         whole, step, offset = _fit(state, layer, source, input_zero, rows, offset, encoding)
         scaling = requantizer(step, offset, layer.activation, encoding)
     else:

@@ -9,7 +9,7 @@ import numpy as np
 
 from gatewright.compiler.ir import Graph, Tensor
 from gatewright.passes import layers
-from gatewright.passes.network import Network, trimmed_graph
+from gatewright.passes.network import Network, trimmed_graph, users_of
 from gatewright.passes.quantize import inputs, others
 from gatewright.passes.quantize.calibration import Calibration
 from gatewright.passes.quantize.conv import quantize_conv
@@ -40,6 +40,7 @@ class Quantized:
     inputs: list[Coded]
     outputs: list[Coded]  # one for each of the network's
     signal_to_error_db: dict[str, float]
+    rounded: list[str]  # tensors whose codes are not the source model's own values
 
 
 def quantize(
@@ -54,7 +55,7 @@ def quantize(
     state = State(network, choose_encodings(graph, choose_ranges(network, calibration, margin)))
     entries = [_enter(state, *entry) for entry in zip(graph.inputs, calibration.inputs, given, strict=True)]
     uses = Counter(tensor for layer in graph.ops for tensor in layer.inputs) + Counter(graph.outputs)
-    report = {}
+    report, users = {}, users_of(graph)
     for index, layer in enumerate(graph.ops):
         if index % 20 == 0:
             progress(f"quantizing layer {index + 1} of {len(graph.ops)}")
@@ -62,6 +63,11 @@ def quantize(
             state.coded[layer.output] = QUANTIZERS.get(type(layer), others.quantize_movement)(state, layer)
         real = state.real[layer.output] = run_op(layer, [state.real[t] for t in layer.inputs], network.opset)
         result = state.coded[layer.output]
+        if not result.encoding.is_exact and all(state.coded[t].encoding.is_exact for t in layer.inputs):
+            state.rounded.append(layer.name)
+        if all(isinstance(user, layers.Function) for user in users[layer.output] or [None]):
+            # Its range leaves out on purpose where those functions are flat.
+            real = real.clip(*(bound[:, None, None].astype(np.float32) for bound in result.encoding.bounds))
         report[result.tensor.name] = _signal_to_error(real, state.codes[result.tensor], result.encoding)
         uses.subtract(layer.inputs)
         state.real = {tensor: data for tensor, data in state.real.items() if uses[tensor]}
@@ -77,7 +83,7 @@ def quantize(
         (coded.tensor for coded in entering), state.ops, (coded.tensor for coded in outputs)
     )
     integer.verify()
-    return Quantized(integer, [encoder for _, encoder in entries], entering, outputs, report)
+    return Quantized(integer, [encoder for _, encoder in entries], entering, outputs, report, state.rounded)
 
 
 def _enter(

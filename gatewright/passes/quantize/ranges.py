@@ -11,9 +11,10 @@ from gatewright.passes.quantize.calibration import Calibration
 from gatewright.passes.quantize.encoding import TOP_CODE
 from gatewright.passes.quantize.execute import run_formula
 
-HEADROOM = 1.0
+HEADROOM = 0.5
 POOLING = 0.5
-FLOOR = 0.0
+TAIL = 6.0
+SMALL = 16
 PROBES = 4097
 # A sigmoid is within half a code of 0 or 1 well inside this.
 SATURATION_REACH = 32.0
@@ -32,7 +33,8 @@ def choose_ranges(network: Network, calibration: Calibration, margin: float = 1.
     users = users_of(graph)
     ranges = {}
     for tensor in graph.tensors():
-        low, high = _expected(calibration.lows[tensor.name], calibration.highs[tensor.name], margin)
+        pixels = calibration.pixels[tensor.name]
+        low, high = _expected(calibration.lows[tensor.name], calibration.highs[tensor.name], pixels, margin)
         ranges[tensor] = Range(low, high)
     for layer in graph.ops:
         span = ranges[layer.output]
@@ -45,17 +47,32 @@ def choose_ranges(network: Network, calibration: Calibration, margin: float = 1.
     return ranges
 
 
-def _expected(lows: np.ndarray, highs: np.ndarray, margin: float) -> tuple[np.ndarray, np.ndarray]:
-    """The extremes to expect of new data, from those of each calibration tile."""
+def _expected(
+    lows: np.ndarray, highs: np.ndarray, pixels: int, margin: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The range with the least error on new data, from the extremes of each calibration tile."""
     low, high = lows.min(axis=0), highs.max(axis=0)
-    anchor = np.clip(0, low, high)
     anchor = np.where((low <= 0) & (high >= 0), 0, (low + high) / 2)
-    reaches = []
-    for reach in (anchor - low, high - anchor):
-        usual = np.quantile(reach, 0.9)
-        reaches.append(np.maximum(reach, np.maximum(reach, usual / 16) ** (1 - POOLING) * usual**POOLING))
+    if (low == high).all():
+        return low - 1.0, high + 1.0  # The data says nothing of a tensor that never changed.
     room = margin * (1 + HEADROOM / np.sqrt(len(lows)))
-    return anchor - reaches[0] * room, anchor + reaches[1] * room
+    return anchor - _reach(anchor - lows, pixels) * room, anchor + _reach(highs - anchor, pixels) * room
+
+
+def _reach(peaks: np.ndarray, pixels: int) -> np.ndarray:
+    """How far each channel's codes should reach to one side, from its peak in each tile.
+
+    The peaks are fitted by a Gumbel law. Reaching further then lowers the expected clipping error, and
+    raises the rounding error of every pixel, and the sum is least where the two slopes meet.
+    """
+    seen = np.maximum(peaks.max(axis=0), 1e-30)
+    spread = peaks.std(axis=0) * np.sqrt(6) / np.pi
+    mode = peaks.mean(axis=0) - np.euler_gamma * spread
+    balance = np.log1p(12 * TOP_CODE**2 * spread / (pixels * seen))
+    reach = np.maximum(seen, mode + spread * np.minimum(balance, TAIL)) * (peaks.max(axis=0) > 0)
+    # A channel that was quiet on these tiles may be as loud as its neighbours on others.
+    usual = np.quantile(reach[reach > 0], 0.9) if reach.any() else 0.0
+    return np.maximum(reach, np.maximum(reach, usual / SMALL) ** (1 - POOLING) * usual**POOLING)
 
 
 def _is_final(layer: Op, users: dict[Tensor, list[Op]]) -> bool:

@@ -51,10 +51,10 @@ def requantizer(
         moved = np.zeros_like(zero) if exact else -zero
         moved = np.where(np.abs(steps - moved) > ratio * LARGEST_BIAS, 2 * np.rint(steps / 2), moved)
         if exact or ratio.max() > 0.25:
-            moved = moved + _best_split((steps - moved) - centre * ratio, ratio, 1e-3 if exact else 0.1)
+            moved = moved + _best_split((steps - moved) - centre * ratio, ratio, 1e-4 if exact else 0.1)
         steps, zero = steps - moved, zero + moved
     bias = steps / ratio - centre
-    has_ties = exact and bool(is_whole(bias).all())
+    has_ties = exact and not activation.ties_up and bool(is_whole(bias).all())
     # A fraction added to a sum breaks every tie upwards, so rounding it down and ties up is exact.
     is_shift = exact and not has_ties and (np.log2(ratio) % 1 == 0) & (ratio < 1) & ~is_whole(bias)
     bias = np.where(is_shift, np.floor(bias), np.rint(bias)).clip(-2 * LARGEST_BIAS, 2 * LARGEST_BIAS)

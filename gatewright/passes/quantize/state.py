@@ -22,10 +22,13 @@ class State:
     real: dict[Tensor, np.ndarray] = field(default_factory=dict)  # calibration data, by float tensor
     codes: dict[Tensor, np.ndarray] = field(default_factory=dict)  # the same, by integer tensor
 
+    rounded: list[str] = field(default_factory=list)  # layers that round more than the source model does
+
     def emit(self, op: Op, encoding: Encoding) -> Coded:
-        self.codes[op.output] = run_op(op, [self.codes[tensor] for tensor in op.inputs], self.network.opset)
+        result = op.output
+        self.codes[result] = run_op(op, [self.codes[tensor] for tensor in op.inputs], self.network.opset)
         self.ops.append(op)
-        return Coded(op.output, encoding)
+        return Coded(result, encoding)
 
     def encoding_for(self, layer: Op) -> Encoding:
         """The source model's own, or the planned one."""

@@ -29,6 +29,8 @@ class Fuse(Rewrite):
         elif isinstance(layer, Conv) and isinstance(before, Affine) and not links.is_quantized:
             # The quantizer reads an input's normalisation into its codes, which keeps the border right.
             fused = _into_conv(before, layer) if links.maker(before.inputs[0]) else None
+        elif isinstance(layer, Affine) and isinstance(before, ops.Concat):
+            return _share_out(before, layer, links)
         elif isinstance(layer, Affine | Function) and before:
             return _hoist(before, layer, links)
         return [fused] if fused else None
@@ -50,24 +52,29 @@ def _into_scaled(first: Scaled, second: Affine) -> Scaled | None:
 
 
 def _chain(first: Activation, second: Affine) -> Activation | None:
-    """One activation that does both, once the second's gain has moved ahead of the first."""
-    gain, last = second.gain, second.activation
-    if second.bias.any() or (last.slope is not None and first.low < 0):
+    """One activation that does both, once the second's gain and bias have moved ahead of the first."""
+    gain, bias, last = second.gain, second.bias, second.activation
+    if first.rounds:
+        # Its results must stay whole numbers, so it only takes in a clip between whole numbers.
+        is_whole = all(np.rint(bound) == bound for bound in (last.low, last.high))
+        if (gain != 1).any() or bias.any() or not is_whole:
+            return None
+    lows, highs = (bound * gain + bias for bound in (first.low, first.high))
+    if (first.slope is not None and bias.any()) or (last.slope is not None and lows.min() < 0):
         return None
-    if first.rounds and ((gain != 1).any() or (not last.rounds and (last.low, last.high) != (0, np.inf))):
+    if not (is_uniform(lows) and is_uniform(highs)):
         return None
-    if not is_uniform(gain) and not all(bound in (0, -np.inf, np.inf) for bound in (first.low, first.high)):
-        return None
-    bounds = np.clip(np.array([first.low, first.high]) * gain.flat[0], last.low, last.high)
-    low, high = (np.rint(bounds) if last.rounds else bounds).tolist()
-    return Activation(first.slope, low, high, first.rounds or last.rounds)
+    bounds = np.clip([lows[0], highs[0]], last.low, last.high)
+    if last.rounds:
+        bounds = np.floor(bounds + 0.5) if last.ties_up else np.rint(bounds)
+    return replace(
+        first if first.rounds else last, slope=first.slope, low=float(bounds[0]), high=float(bounds[1])
+    )
 
 
 def _into_function(first: Function, second: Affine | Function) -> Function | None:
-    if isinstance(second, Affine):
-        constants = (second.gain, second.bias, second.activation.slope)
-        if not all(values is None or is_uniform(values) for values in constants):
-            return None
+    if isinstance(second, Affine) and not _is_alike(second):
+        return None
     # What follows a quantizer only says what its codes mean, unless it quantizes again.
     if first.rounding and not layers.rounding_of(second):
         return None
@@ -98,6 +105,11 @@ def _hoist(mover: Op, layer: Affine | Function, links: Links) -> list[Op] | None
     elif isinstance(mover, layers.Patches):
         if mover.window.taps > 1 or max(mover.window.pads) > 0 or not links.private_maker(source):
             return None
+    elif isinstance(mover, ops.SelectChannels | ops.Flatten):
+        if not (
+            isinstance(layer, Affine) and _is_alike(layer) and isinstance(links.private_maker(source), Scaled)
+        ):
+            return None
     elif not isinstance(mover, ops.Upsample | ops.DepthToSpace):
         return None
     name = links.fresh_name(layer.name)
@@ -108,6 +120,27 @@ def _hoist(mover: Op, layer: Affine | Function, links: Links) -> list[Op] | None
     else:
         moved = replace(layer, name=name, inputs=(source,))
     return [moved, replace(mover, name=layer.name, inputs=(moved.output,))]
+
+
+def _share_out(concat: ops.Concat, layer: Affine, links: Links) -> list[Op] | None:
+    """Apply the layer to each input of the Concat before it, if it quantizes or if each can take it in."""
+    parts, first = [], 0
+    for source in concat.inputs:
+        channels = slice(first, first := first + source.channels)
+        part = layer.with_channels(channels, inputs=(source,))
+        maker = links.private_maker(source)
+        if not (layer.activation.rounds or (isinstance(maker, Scaled) and _into_scaled(maker, part))):
+            return None
+        parts.append(part)
+    parts = [replace(part, name=links.fresh_name(part.inputs[0].name)) for part in parts]
+    return [*parts, ops.Concat(layer.name, tuple(part.output for part in parts))]
+
+
+def _is_alike(layer: Affine) -> bool:
+    """Whether it treats every channel the same."""
+    return all(
+        values is None or is_uniform(values) for values in (layer.gain, layer.bias, layer.activation.slope)
+    )
 
 
 def _never_falls(layer: Affine) -> bool:

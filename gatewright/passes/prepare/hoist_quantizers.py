@@ -1,0 +1,62 @@
+from dataclasses import dataclass
+
+import onnx
+from onnx import helper
+
+from gatewright.passes import protos
+from gatewright.passes.base import ModelPass
+from gatewright.passes.importers.reshape import LAYOUT_OPS
+
+
+@dataclass(frozen=True)
+class HoistQuantizers(ModelPass):
+    """Repeat a QuantizeLinear ahead of the reshapes and Concat before it, which changes no value.
+
+    A detector's heads are quantized only once they are joined, which is the host's work. The copies
+    give each head's last layer its exact codes.
+    """
+
+    name = "hoist-quantizers"
+
+    def run(self, model: onnx.ModelProto) -> onnx.ModelProto:
+        graph = model.graph
+        constants, consumers = protos.Constants(graph), protos.consumers_of(graph)
+        types, taken = protos.types_of(graph), protos.all_names(graph)
+        outputs = {value.name for value in graph.output}
+        # For each tensor that only moves on to a per-tensor quantizer: that quantizer, and whether it is far.
+        bound_for: dict[str, tuple[onnx.NodeProto, bool]] = {}
+        nodes: list[onnx.NodeProto] = []
+
+        def is_private(name: str) -> bool:
+            return (
+                len(consumers[name]) == 1 and name not in outputs and name in types and name not in constants
+            )
+
+        for node in reversed(graph.node):
+            quantizer, is_far = bound_for.get(node.output[0], (None, False))
+            if node.op_type == "QuantizeLinear":
+                if is_private(node.input[0]) and all(
+                    n in constants and constants[n].size == 1 for n in node.input[1:]
+                ):
+                    bound_for[node.input[0]] = node, False
+            elif quantizer and node.op_type in (*LAYOUT_OPS, "Concat"):
+                bound_for |= {name: (quantizer, True) for name in node.input if is_private(name)}
+            elif quantizer and is_far and node.op_type != "DequantizeLinear":
+                result = node.output[0]
+                raw, codes = (protos.unique_name(f"{result}/{step}", taken) for step in ("raw", "codes"))
+                node.output[0] = raw
+                early = onnx.NodeProto()
+                early.CopyFrom(quantizer)
+                early.name, early.input[0], early.output[0] = "", raw, codes
+                nodes += [
+                    helper.make_node("DequantizeLinear", [codes, *quantizer.input[1:]], [result]),
+                    early,
+                ]
+                code_type = types[quantizer.output[0]].tensor_type.elem_type
+                graph.value_info.append(helper.make_value_info(raw, types[result]))
+                graph.value_info.append(
+                    helper.make_tensor_value_info(codes, code_type, protos.static_shape(types[result]))
+                )
+            nodes.append(node)
+        protos.replace_all(graph.node, reversed(nodes))
+        return model
