@@ -111,6 +111,16 @@ class Reader(quantization.CalibrationDataReader):
         return next(self.feeds, None)
 
 
+def flatten_biases(path: Path) -> None:
+    """quantize_static fails on a Gemm whose bias is a row."""
+    model = onnx.load(path)
+    biases = {name for node in model.graph.node if node.op_type == "Gemm" for name in node.input[2:]}
+    for tensor in model.graph.initializer:
+        if tensor.name in biases:
+            tensor.dims[:] = [np.prod(tensor.dims)]
+    onnx.save(model, path)
+
+
 def onnxruntime_errors(case: Case, lowered: Lowered, folder: Path) -> dict[str, float]:
     """By calibration method, with the model cut where Gatewright's hardware ends."""
     source, cut = case.model.graph.input[0].name, [port.name for port in lowered.outputs]
@@ -119,6 +129,7 @@ def onnxruntime_errors(case: Case, lowered: Lowered, folder: Path) -> dict[str, 
     body, result = folder / "body.onnx", folder / "quantized.onnx"
     onnx.save(parts.extract_model([source], cut), body)
     quantization.quant_pre_process(body, body, skip_symbolic_shape=True)
+    flatten_biases(body)
     errors = {}
     for method in METHODS:
         with contextlib.redirect_stdout(io.StringIO()):
