@@ -23,13 +23,28 @@ from gatewright.compiler.reference import run_model
 from gatewright.errors import GatewrightError
 from gatewright.passes import lower, opt, survey
 from gatewright.passes.importers import HANDLERS
+from gatewright.passes.importers.unary import TABLE_OPS
 from gatewright.passes.prepare.expand_qoperators import FLOAT_OPS
 from gatewright.passes.protos import replace_all
 from gatewright.passes.rewrite import REWRITES
 
 JOINING_OPS = {"Add", "Sub", "Mul", "Sum", "Mean", "Concat"}
-# Of the largest value in play. A steep table, as of Tan, turns half an input code into several.
-INTEGER_TOLERANCE = 0.05
+# The hardware has these only as steps inside a spelled-out function.
+STEPS_ONLY = {
+    "Cast",
+    "Where",
+    "And",
+    "Or",
+    "Not",
+    "Equal",
+    "Greater",
+    "GreaterOrEqual",
+    "Less",
+    "LessOrEqual",
+}
+# The integer result must be this near, as a share of the largest value in play. Near a table's pole or
+# jump, half an input code makes any difference, so there only most of the values must be.
+INTEGER_TOLERANCE, TABLE_SHARE = 0.02, 0.9
 
 
 def supported_cases() -> Iterator[TestCase]:
@@ -38,7 +53,11 @@ def supported_cases() -> Iterator[TestCase]:
         cases = collect_testcases(None)
     for case in cases:
         nodes = case.model.graph.node
-        if len(nodes) == 1 and nodes[0].op_type in {*HANDLERS, *FLOAT_OPS} and "_expanded" not in case.name:
+        if (
+            len(nodes) == 1
+            and nodes[0].op_type in {*HANDLERS, *FLOAT_OPS} - STEPS_ONLY
+            and "_expanded" not in case.name
+        ):
             yield case
 
 
@@ -68,6 +87,7 @@ def bind_constants(case: TestCase) -> tuple[onnx.ModelProto, dict[str, np.ndarra
 def judge(case: TestCase) -> tuple[str, str]:
     """Whether the test "agrees", is "refused" or "differs", and why."""
     model, feeds = bind_constants(case)
+    is_table = model.graph.node[0].op_type in (*TABLE_OPS, "Round", "Floor")
     try:
         if refused := survey(model).refused:
             return "refused", str(refused[0])
@@ -87,7 +107,9 @@ def judge(case: TestCase) -> tuple[str, str]:
                 if stage == "integer"
                 else 1e-5 * largest + 1e-3 * np.abs(expected)
             )
-            if not (np.abs(actual - expected) <= slack).all():
+            if np.mean(np.abs(actual - expected) <= slack) < (
+                TABLE_SHARE if stage == "integer" and is_table else 1
+            ):
                 return "differs", f"the {stage} result is off by {np.abs(actual - expected).max():.3g}"
     return "agrees", ""
 

@@ -19,7 +19,7 @@ Source = str | Path | np.ndarray | Mapping[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Preprocess:
-    """model input = (pixel - mean) / std, with one value for all channels or one each, in the model's order."""
+    """model input = (pixel - mean) / std, with one value in all or one for each of its channels."""
 
     mean: tuple[float, ...] = (0,)
     std: tuple[float, ...] = (255,)

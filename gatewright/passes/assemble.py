@@ -31,11 +31,11 @@ def assemble(
     builder = OnnxBuilder(network.taken_names)
     for entry, tensor, encode in zip(network.inputs, graph.inputs, encoders, strict=True):
         values = entry.name if entry.dtype == np.float32 else builder.cast(entry.name, np.float32)
-        values = _rearrange(builder, values, entry.view, entry.layout, to_map=True)
+        values = rearrange(builder, values, entry.view, entry.layout, to_map=True)
         builder.node("Identity", encode(builder, values), output=tensor.name)
     write_ops(graph, builder)
     for entry, result in zip(network.outputs, results, strict=True):
-        values = _rearrange(builder, result(builder), entry.view, entry.layout, to_map=False)
+        values = rearrange(builder, result(builder), entry.view, entry.layout, to_map=False)
         if entry.dtype != np.float32:
             whole = values if entry.dtype.kind == "f" else builder.node("Round", values)
             values = builder.cast(whole, entry.dtype.type)
@@ -53,7 +53,7 @@ def assemble(
     return helper.make_model_gen_version(body, opset_imports=opsets, producer_name="gatewright")
 
 
-def _rearrange(builder: OnnxBuilder, values: str, view: View, layout: str, to_map: bool) -> str:
+def rearrange(builder: OnnxBuilder, values: str, view: View, layout: str, to_map: bool) -> str:
     """From the source's tensor to its NCHW feature map, or back. The height is left open."""
     if sorted(layout) == sorted("NCHW"):
         old, new = (layout, "NCHW") if to_map else ("NCHW", layout)

@@ -81,7 +81,7 @@ class _Splitter:
 
     def after(self, start: Iterable[int]) -> set[int]:
         """The nodes and all that depend on them."""
-        found, results = set(start), set()
+        found, results = set(start), set[str]()
         for index, node in enumerate(self.nodes):
             if index in found or not results.isdisjoint(protos.reads(node)):
                 found.add(index)
@@ -122,7 +122,7 @@ class _Splitter:
         return node.op_type == "QuantizeLinear" or node.output[0] in self.importer.absorbed
 
     def _float_classifier(self, quantizers: set[int]) -> set[int]:
-        """A quantized model's last dense layer, if small and with no quantizer after it: 8 bits would change it."""
+        """A small last dense layer with no quantizer after it, which 8 bits would make inexact."""
         dense = self.where(lambda node: node.op_type in ("Gemm", "MatMul"))
         last = dense - self.before(quantizers | self.cut_nodes)
         return last if self._is_small(self.after(last)) else set()

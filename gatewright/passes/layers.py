@@ -7,7 +7,6 @@ printed and written as ONNX in the same way as an integer one.
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -17,6 +16,8 @@ from gatewright.compiler.ir import Op, Tensor
 from gatewright.compiler.onnx_builder import OnnxBuilder, int64s, per_channel
 from gatewright.compiler.ops import Taps, Window
 from gatewright.compiler.ops.window import slice_pixels
+
+Formula = Callable[[OnnxBuilder, str], str]
 
 
 def is_uniform(values: np.ndarray) -> bool:
@@ -212,10 +213,11 @@ class GlobalMean(Scaled):
 
 @dataclass(frozen=True, eq=False)
 class Resample(Scaled):
-    """The weights of each output's taps are real, and add up to 1."""
+    """`formula` writes it as the op that it came from. The real weights of each output's taps add up to 1."""
 
     rows: Taps | None
     columns: Taps | None
+    formula: Formula
 
     @property
     def needs_whole_frame(self) -> bool:
@@ -227,20 +229,7 @@ class Resample(Scaled):
         return Tensor(self.name, height, len(self.columns.indices) if self.columns else width, channels)
 
     def accumulator_to_onnx(self, onnx: OnnxBuilder) -> str:
-        values = self.inputs[0].name
-        for axis, taps, shape in ((2, self.rows, (-1, 1)), (3, self.columns, (-1,))):
-            if taps:
-                terms = [
-                    onnx.node("Mul", onnx.node("Gather", values, indices, axis=axis), weights.reshape(shape))
-                    for indices, weights in zip(
-                        taps.indices.T, taps.weights.T.astype(np.float32), strict=True
-                    )
-                ]
-                values = reduce(lambda left, right: onnx.node("Add", left, right), terms)
-        return values
-
-
-Formula = Callable[[OnnxBuilder, str], str]
+        return self.formula(onnx, self.inputs[0].name)
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,7 +31,7 @@ class PassReport:
 
 @dataclass(frozen=True)
 class OptResult:
-    """A failed check stops at the pass that changed the results: `problem` says how, and nothing is written."""
+    """A failed check stops at the pass at fault: `problem` says how, and nothing is written."""
 
     model: onnx.ModelProto
     output: Path | None
@@ -89,7 +89,9 @@ def opt(
         dumps.write(name, current)
         difference = compare_models(original, current, input_shape) if check else None
         reports.append(
-            PassReport(name, count, len(current.graph.node), difference and min(difference.error, 1e30))
+            PassReport(
+                name, count, len(current.graph.node), min(difference.error, 1e30) if difference else None
+            )
         )
         if difference and difference.error > TOLERANCE:
             return OptResult(current, None, reports, False, f"after the pass {name}, {difference}")

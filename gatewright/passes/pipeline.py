@@ -1,6 +1,6 @@
 """The whole way from a user's model to the integer IR."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -23,7 +23,7 @@ from gatewright.passes.quantize.calibration import calibrate, frames_of
 from gatewright.passes.quantize.encoding import Coded, Encoding
 from gatewright.passes.quantize.noise import noise_frames
 from gatewright.passes.quantize.quantizer import Quantized, quantize
-from gatewright.passes.quantize.tiles import can_tile, tile_graph
+from gatewright.passes.quantize.tiles import tile_graph
 from gatewright.passes.rewrite import REWRITES
 from gatewright.pictures import Preprocess, Samples, Shape, Source
 
@@ -32,6 +32,7 @@ Progress = Callable[[str], None]
 MAX_STRETCH = 2.0
 NOISE_FRAMES = 4
 NOISE_MARGIN = 1.25
+POOR_DB = 20
 
 
 def lower(
@@ -75,18 +76,26 @@ def lower(
         quantized.signal_to_error_db,
         _input_shapes(network),
         preprocess,
-        _warnings(quantized, calibration is not None) if network.is_quantized else [],
+        list(_warnings(network, quantized, calibration is not None)),
     )
 
 
-def _warnings(quantized: Quantized, is_calibrated: bool) -> list[str]:
-    if not quantized.rounded:
-        return []
-    names = ", ".join(map(repr, dict.fromkeys(quantized.rounded)))
-    advice = "" if is_calibrated else " Their ranges are guessed from noise: give --calib to measure them."
-    return [
-        f"The model leaves these layers in float, so they are quantized here and not exact: {names}.{advice}"
-    ]
+def _warnings(network: Network, quantized: Quantized, is_calibrated: bool) -> Iterator[str]:
+    if network.is_quantized and quantized.rounded:
+        names = ", ".join(map(repr, dict.fromkeys(quantized.rounded)))
+        advice = (
+            "" if is_calibrated else " Their ranges are guessed from noise: give --calib to measure them."
+        )
+        yield f"These layers are float in the model, so they are rounded and not exact: {names}.{advice}"
+    figures = quantized.signal_to_error_db
+    worst = min(
+        (coded.tensor.name for coded in quantized.outputs), key=lambda name: figures.get(name, np.inf)
+    )
+    if is_calibrated and figures.get(worst, np.inf) < POOR_DB:
+        yield (
+            f"The output {worst!r} has only {figures[worst]:.0f} dB of signal to error in calibration. "
+            "Check the model's accuracy, and the error of each layer in the report."
+        )
 
 
 def build_network(source: ModelSource, options: Options, dumps: Dumps) -> Split:
@@ -141,22 +150,19 @@ def quantize_on_noise(network: Network, preprocess: Preprocess, count: int) -> Q
         for entry in network.inputs
     ]
     frames = noise_frames(tile_graph(graph).inputs, encodings, count)
-    return quantize(network, calibrate(network, frames, count), encodings, NOISE_MARGIN)
+    return quantize(network, calibrate(network, frames, count), encodings, NOISE_MARGIN, fits_weights=False)
 
 
 def _quantize_on_data(
     network: Network, source: Source, preprocess: Preprocess, progress: Progress
 ) -> Quantized:
     layouts = {entry.name: entry.layout for entry in network.inputs}
-    is_tiled = can_tile(network.graph) and not network.tail
+    is_tiled = tile_graph(network.graph).inputs != network.graph.inputs
     samples = Samples(
         source, _input_shapes(network), preprocess, layouts, MAX_STRETCH if is_tiled else np.inf
     )
     calibration = calibrate(network, frames_of(samples, network, progress), len(samples))
-    names = [tensor.name for tensor in network.graph.inputs]
-    if all(
-        (calibration.lows[name].min(axis=0) == calibration.highs[name].max(axis=0)).all() for name in names
-    ):
+    if all(map(calibration.is_blank, network.graph.inputs)):
         raise GatewrightError(
             "the calibration data is blank: give samples like those that the model will see"
         )

@@ -92,7 +92,9 @@ def remove_unused(graph: onnx.GraphProto) -> None:
     outputs = [value.name for value in graph.output]
     replace_all(graph.node, needed_nodes(graph.node, outputs))
     used = {*outputs, *(name for node in graph.node for name in (*reads(node), *node.output))}
-    for field in (graph.initializer, graph.value_info):
+    constants = {tensor.name for tensor in graph.initializer}
+    used.update(value.name for value in graph.input if value.name not in constants)
+    for field in (graph.initializer, graph.value_info, graph.input):
         for index in reversed(range(len(field))):
             if field[index].name not in used:
                 del field[index]

@@ -98,7 +98,7 @@ def batch_norm(draft: Draft) -> None:
 
 def activation(draft: Draft) -> None:
     op_type = draft.choices.choice(["Relu", "LeakyRelu", "PRelu", "Clip"])
-    operands = {
+    operands: dict[str, list[Operand]] = {
         "PRelu": [draft.values(draft.shape[0], 1, 1, around=0.2)],
         "Clip": [np.float32(-1), np.float32(2)],
     }

@@ -23,7 +23,7 @@ def affine(
     slope: Constant | None = None,
     **finish: Any,
 ) -> View:
-    """activation(gain * view + bias), with constants that broadcast as in ONNX. `finish` has its other fields."""
+    """activation(gain * view + bias), broadcast as in ONNX. `finish` has the activation's other fields."""
     constants = [np.asarray(value, np.float64) for value in (gain, bias, 1.0 if slope is None else slope)]
     view = view.with_rank(max(constant.ndim for constant in constants))
     if any(view.per_channel(constant) is None for constant in constants) and len(view.axes) <= 2:
@@ -109,11 +109,12 @@ def leaky_relu(importer: Importer, node: Node) -> View:
 
 
 def clip_bounds(node: Node) -> tuple[float, float]:
-    low, high = (node.optional(index, "bounds") for index in (1, 2))
-    bounds = (-np.inf if low is None else float(low.item()), np.inf if high is None else float(high.item()))
-    # Exporters write the largest float for a bound that is absent.
-    low, high = (bound * np.inf if abs(bound) > 1e30 else bound for bound in bounds)
-    return min(low, high), high
+    bounds = []
+    for index, absent in ((1, -np.inf), (2, np.inf)):
+        given = node.optional(index, "bounds")
+        # Exporters write the largest float for a bound that is absent.
+        bounds.append(absent if given is None or abs(float(given.item())) > 1e30 else float(given.item()))
+    return min(bounds), bounds[1]
 
 
 @imports("Clip")

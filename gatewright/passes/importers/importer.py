@@ -20,14 +20,15 @@ from gatewright.pictures import Shape
 
 T = TypeVar("T")
 Handler = Callable[["Importer", Node], View | list[View] | None]
+H = TypeVar("H", bound=Handler)
 HANDLERS: dict[str, Handler] = {}
 HARDWARE_SUFFIX = ".hw"
 
 
-def imports(*op_types: str) -> Callable[[Handler], Handler]:
+def imports(*op_types: str) -> Callable[[H], H]:
     """Register the importer of some ONNX ops. It returns a view of each of the node's outputs."""
 
-    def register(handler: Handler) -> Handler:
+    def register(handler: H) -> H:
         HANDLERS.update(dict.fromkeys(op_types, handler))
         return handler
 
@@ -56,8 +57,10 @@ class Image:
 
     def window(self, sliding: Sliding) -> Window:
         after = [pad + more for pad, more in zip(sliding.after, sliding.overhang, strict=True)]
-        steps = (self.pair(values, 1) for values in (sliding.kernel, sliding.strides, sliding.dilations))
-        return Window(*steps, pads=self.pair(sliding.before, 0) + self.pair(after, 0))  # type: ignore[misc]
+        pads = self.pair(sliding.before, 0) + self.pair(after, 0)
+        return Window(
+            self.pair(sliding.kernel, 1), self.pair(sliding.strides, 1), self.pair(sliding.dilations, 1), pads
+        )
 
 
 class Importer:

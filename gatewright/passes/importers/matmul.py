@@ -21,6 +21,8 @@ def matmul(importer: Importer, node: Node) -> View:
 @imports("Gemm")
 def gemm(importer: Importer, node: Node) -> View:
     view, matrix = importer.view(node.inputs[0]), node.constant(1, "second operand")
+    if (len(view.axes), matrix.ndim) != (2, 2):
+        raise UnsupportedError("its operands are not matrices", "use MatMul")
     view = view.transposed((1, 0)) if node.attribute("transA") else view
     product = _multiply(importer, view, matrix.T if node.attribute("transB") else matrix)
     alpha, beta = node.attribute("alpha", 1.0), node.attribute("beta", 1.0)

@@ -6,6 +6,7 @@ import numpy as np
 
 from gatewright.compiler import ops
 from gatewright.compiler.ir import Tensor
+from gatewright.compiler.onnx_builder import OnnxBuilder
 from gatewright.compiler.ops import Taps, Window
 from gatewright.passes import layers
 from gatewright.passes.importers.importer import Image, Importer, imports
@@ -28,13 +29,24 @@ def average_pool(importer: Importer, node: Node) -> View:
     counts_pads = node.attribute("count_include_pad", 0)
     if not any(sliding.overhang if counts_pads else window.pads):
         return image.view(_average(importer, tensor, window))
-    starts = [-pad for pad in window.pads[:2]]
-    if counts_pads and any((*sliding.before, *sliding.after)):
-        pads = image.pair(sliding.before, 0) + image.pair(sliding.after, 0)
-        tensor, starts = importer.add(layers.Patches, tensor, Window(pads=pads)), [0, 0]
+    pads = image.pair(sliding.before, 0) + image.pair(sliding.after, 0)
+    if counts_pads and any(pads):
+        tensor, pads = importer.add(layers.Patches, tensor, Window(pads=pads)), (0, 0, 0, 0)
     outputs = image.pair(sliding.outputs, 1)
-    taps = [_inside_taps(window, axis, starts[axis], tensor.shape[axis], outputs[axis]) for axis in (0, 1)]
-    return image.view(importer.add(layers.Resample, tensor, *taps))
+    taps = [_inside_taps(window, axis, -pads[axis], tensor.shape[axis], outputs[axis]) for axis in (0, 1)]
+    attributes = {
+        "kernel_shape": window.kernel,
+        "strides": window.strides,
+        "pads": pads,
+        "ceil_mode": int(any(sliding.overhang)),
+    }
+    if window.dilations != (1, 1):
+        attributes["dilations"] = window.dilations
+
+    def formula(onnx: OnnxBuilder, values: str) -> str:
+        return onnx.node("AveragePool", values, output=None, **attributes)
+
+    return image.view(importer.add(layers.Resample, tensor, *taps, formula))
 
 
 @imports("GlobalAveragePool", "GlobalMaxPool")

@@ -1,11 +1,12 @@
 """Nearest and linear Resize."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from gatewright.compiler.ir import Tensor
-from gatewright.compiler.onnx_builder import OnnxBuilder, int64s
+from gatewright.compiler.onnx_builder import OnnxBuilder, Operand, int64s
 from gatewright.compiler.ops import Taps, Window
 from gatewright.passes import layers
 from gatewright.passes.importers.importer import Importer, imports
@@ -13,6 +14,7 @@ from gatewright.passes.importers.node import Node, UnsupportedError
 from gatewright.passes.importers.view import View
 from gatewright.passes.protos import session_of
 
+Axis = tuple[int, int, float | None]  # old size, new size, and the scale if the model gives one
 TRANSFORMS = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric")
 
 
@@ -42,13 +44,17 @@ def resize(importer: Importer, node: Node) -> View:
         raise UnsupportedError("it resizes the channels or the batch")
     if old == new:
         return image.view(image.tensor)
-    rows, columns = (
-        _positions(*axis, sampling, importer.opset) if axis else None
-        for axis in image.pair([*zip(old, new, scales, strict=True)], None)
-    )
+    axes = image.pair([*zip(old, new, scales, strict=True)], (1, 1, None if given is None else 1.0))
+    rows, columns = (_positions(*axis, sampling, importer.opset) for axis in axes)
     if sampling["mode"] == "nearest":
-        return image.view(pick_pixels(importer, image.tensor, rows, columns))
-    return image.view(_resample(importer, image.tensor, rows, columns))
+        return image.view(
+            pick_pixels(importer, image.tensor, rows.astype(np.int64), columns.astype(np.int64))
+        )
+
+    def formula(onnx: OnnxBuilder, values: str) -> str:
+        return onnx.node("Resize", values, "", *_target(image.tensor.channels, axes), **sampling)
+
+    return image.view(_resample(importer, image.tensor, (rows, columns), formula))
 
 
 def pick_pixels(
@@ -72,21 +78,35 @@ def pick_pixels(
     window = Window(strides=(strides[0], strides[1]), pads=(pads[0], pads[1], pads[2], pads[3]))
     if window != Window():
         tensor = importer.add(layers.Patches, tensor, window)
-    tensor = _resample(importer, tensor, *irregular)
+
+    def formula(onnx: OnnxBuilder, values: str) -> str:
+        for axis, indices in enumerate(irregular, start=2):
+            values = values if indices is None else onnx.node("Gather", values, indices, axis=axis)
+        return values
+
+    tensor = _resample(importer, tensor, irregular, formula)
     return tensor if block == [1, 1] else importer.add(layers.Upsample, tensor, tuple(block))
+
+
+def _target(channels: int, axes: Sequence[Axis]) -> tuple[Operand, ...]:
+    """Resize's scales, or its sizes, for the rows and columns of an NCHW tensor."""
+    _, sizes, scales = zip(*axes, strict=True)
+    return ("", int64s(1, channels, *sizes)) if None in scales else (np.array([1, 1, *scales], np.float32),)
 
 
 def _positions(old: int, new: int, scale: float | None, sampling: dict[str, Any], opset: int) -> np.ndarray:
     """Where each output lies on the input. Resizing a ramp leaves every rule of rounding to onnxruntime."""
     builder, ramp = OnnxBuilder(), {"ramp": np.arange(old, dtype=np.float32).reshape(1, 1, 1, -1)}
-    target = ("", int64s(1, 1, 1, new)) if scale is None else (np.array([1, 1, 1, scale], np.float32),)
+    target = _target(1, [(1, 1, 1.0), (old, new, scale)])
     result = builder.node("Resize", "ramp", "", *target, **sampling)
     return session_of(builder, ramp, [result], opset).run(ramp)[result].ravel().astype(np.float64)
 
 
-def _resample(importer: Importer, tensor: Tensor, *positions: np.ndarray | None) -> Tensor:
+def _resample(
+    importer: Importer, tensor: Tensor, positions: Sequence[np.ndarray | None], formula: layers.Formula
+) -> Tensor:
     taps = [_taps(where, size) for where, size in zip(positions, tensor.shape, strict=False)]
-    return importer.add(layers.Resample, tensor, *taps) if any(taps) else tensor
+    return importer.add(layers.Resample, tensor, *taps, formula) if any(taps) else tensor
 
 
 def _taps(positions: np.ndarray | None, size: int) -> Taps | None:

@@ -13,7 +13,7 @@ FIRST_IR_WITH_PLAIN_INITIALIZERS = 4
 
 @dataclass(frozen=True)
 class CleanUp(ModelPass):
-    """Inline functions, sort the nodes, turn Constant nodes into initializers and drop repeated and unused ones."""
+    """Inline functions, sort the nodes, lift out the constants, and drop repeated and unused nodes."""
 
     name = "clean-up"
 
@@ -35,4 +35,9 @@ class CleanUp(ModelPass):
             common.RemoveUnusedOpsetsPass(),
             common.NameFixPass(),
         )
-        return onnx_ir.to_proto(steps(onnx_ir.from_proto(model)).model)
+        named = {node.name for node in model.graph.node}
+        model = onnx_ir.to_proto(steps(onnx_ir.from_proto(model)).model)
+        for node in model.graph.node:
+            # Messages call a node without a name by its output, which users can find.
+            node.name = node.name if node.name in named else ""
+        return model

@@ -7,7 +7,7 @@ from gatewright.passes import protos
 from gatewright.passes.prepare.expansion import Expansion
 
 MICROSOFT = "com.microsoft"
-# Their inputs are a (codes, scale, zero point) triple for each operand, then the result's scale and zero point.
+# They take codes, scale and zero point for each operand, then the result's scale and zero point.
 PLAIN = (
     "Add",
     "Mul",

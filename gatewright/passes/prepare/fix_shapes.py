@@ -1,3 +1,4 @@
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import prod
@@ -28,14 +29,15 @@ class FixShapes(ModelPass):
         inputs = [value for value in graph.input if value.name not in constants]
         asked = self._by_name([value.name for value in inputs])
         for value in inputs:
-            if not value.type.HasField("tensor_type"):
-                raise GatewrightError(f"the input {value.name!r} is not a tensor")
+            _check_type(value, "input")
             shape = _choose_shape(value, asked.get(value.name))
             _check_limits(value.name, shape)
             value.type.CopyFrom(helper.make_tensor_type_proto(value.type.tensor_type.elem_type, shape))
         # Recorded shapes are often stale, and always so at another input size.
         del graph.value_info[:]
         for value in graph.output:
+            if value.type.tensor_type.elem_type:
+                _check_type(value, "output")
             for dim in value.type.tensor_type.shape.dim:
                 dim.Clear()
         return model
@@ -52,6 +54,14 @@ class FixShapes(ModelPass):
         if unknown := sorted(self.input_shape.keys() - set(names)):
             raise GatewrightError(f"the model has no input {unknown[0]!r}; its inputs are {names}")
         return self.input_shape
+
+
+def _check_type(value: onnx.ValueInfoProto, role: str) -> None:
+    kind = onnx.TensorProto.DataType.Name(value.type.tensor_type.elem_type)
+    if not re.fullmatch("FLOAT(16)?|DOUBLE|BOOL|U?INT(8|16|32|64)", kind):
+        raise GatewrightError(
+            f"the {role} {value.name!r} is of the type {kind}: export the model with float tensors"
+        )
 
 
 def _choose_shape(value: onnx.ValueInfoProto, asked: Shape | None) -> Shape:

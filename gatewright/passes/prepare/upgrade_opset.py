@@ -1,11 +1,15 @@
+from contextlib import suppress
 from dataclasses import dataclass
 
+import numpy as np
 import onnx
 from onnx import helper, version_converter
 
 from gatewright.compiler.export import OPSET
+from gatewright.compiler.onnx_builder import OnnxBuilder
+from gatewright.errors import GatewrightError
 from gatewright.passes.base import ModelPass
-from gatewright.passes.protos import attributes_of, opset_of, replace_all
+from gatewright.passes.protos import attributes_of, opset_of, replace_all, session_of
 
 FIRST_OPSET_WITH_RESIZE_MODES = 11
 
@@ -22,12 +26,14 @@ class UpgradeOpset(ModelPass):
             model.opset_import.append(helper.make_opsetid("", OPSET))
         elif old < OPSET:
             model = _convert(model)
+        elif old > (newest := _newest_runnable(old)):
+            model = _step_back(model, newest)
         if old < FIRST_OPSET_WITH_RESIZE_MODES:
             for node in model.graph.node:
                 if node.op_type == "Resize":
                     _keep_old_sampling(node)
         needed = helper.find_min_ir_version_for(list(model.opset_import), ignore_unknown=True)
-        model.ir_version = max(model.ir_version, needed)
+        model.ir_version = needed
         return model
 
 
@@ -42,6 +48,27 @@ def _convert(model: onnx.ModelProto) -> onnx.ModelProto:
     if unknown:
         model.opset_import.append(helper.make_opsetid("unknown", 1))
     return version_converter.convert_version(model, OPSET)
+
+
+def _newest_runnable(opset: int) -> int:
+    """onnx gains an opset some months before onnxruntime does."""
+    builder = OnnxBuilder()
+    result = builder.node("Identity", np.zeros(1, np.float32))
+    for version in range(min(opset, onnx.defs.onnx_opset_version()), OPSET, -1):
+        with suppress(GatewrightError, ValueError):
+            session_of(builder, {}, [result], version)
+            return version
+    return OPSET
+
+
+def _step_back(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
+    try:
+        return version_converter.convert_version(model, opset)
+    except RuntimeError as error:
+        raise GatewrightError(
+            f"the model has opset {opset_of(model)}, and this onnxruntime runs up to {opset}: "
+            f"export it at opset {opset}, or upgrade onnxruntime"
+        ) from error
 
 
 def _keep_old_sampling(node: onnx.NodeProto) -> None:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gatewright.compiler.export import write_ops
-from gatewright.compiler.ir import Graph
+from gatewright.compiler.ir import Graph, Tensor
 from gatewright.compiler.onnx_builder import OnnxBuilder, int64s
 from gatewright.errors import GatewrightError
+from gatewright.passes.layers import Scaled
 from gatewright.passes.network import Network
 from gatewright.passes.protos import session_of
 from gatewright.passes.quantize.tiles import Tile, pick_tiles, tile_graph
@@ -25,7 +25,7 @@ FEWEST_FOR_RANGES, FEWEST_FOR_FIT, MOST_TILES = 24, 8, 512
 
 @dataclass
 class Calibration:
-    """`lows` and `highs` hold each tensor's extremes as [tiles, channels], by name.
+    """`lows` and `highs` hold each tensor's extremes as [tiles, channels], by name, before any activation.
 
     `inputs` is the smaller set that weights are fitted on: [tiles, channels, height, width] for each input.
     """
@@ -34,6 +34,11 @@ class Calibration:
     highs: dict[str, np.ndarray]
     pixels: dict[str, int]  # of each tensor in one tile
     inputs: list[np.ndarray]
+
+    def is_blank(self, tensor: Tensor) -> bool:
+        """Whether it has one colour everywhere or, if it is a vector, one value."""
+        axis = 0 if tensor.pixels > 1 else None
+        return bool(np.all(self.lows[tensor.name].min(axis) == self.highs[tensor.name].max(axis)))
 
 
 def frames_of(samples: Samples, network: Network, progress: Callable[[str], None]) -> Iterator[Tile]:
@@ -78,12 +83,17 @@ def _extremes(
 ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
     names = [tensor.name for tensor in graph.tensors()]
     builder = OnnxBuilder(names)
-    reductions = {}
+    reductions, makers = {}, {layer.output: layer for layer in graph.ops}
     for tensor in graph.tensors():
         # Each reduction follows its tensor at once, so that onnxruntime can free the tensor.
-        write_ops(Graph(ops=[op for op in graph.ops if op.output == tensor]), builder)
+        layer, watched = makers.get(tensor), tensor.name
+        if isinstance(layer, Scaled):
+            watched = layer.linear_to_onnx(builder)
+            builder.node("Identity", layer.activation.to_onnx(builder, watched), output=tensor.name)
+        elif layer:
+            builder.node("Identity", layer.to_onnx(builder), output=tensor.name)
         for kind in ("ReduceMin", "ReduceMax"):
-            reductions[kind, tensor.name] = builder.node(kind, tensor.name, int64s(0, 2, 3), keepdims=0)
+            reductions[kind, tensor.name] = builder.node(kind, watched, int64s(0, 2, 3), keepdims=0)
     feeds = [{t.name: part[None] for t, part in zip(graph.inputs, tile, strict=True)} for tile in tiles]
     session = session_of(builder, feeds[0], reductions.values(), opset, optimise=True)
     results = [session.run(feed) for feed in feeds]

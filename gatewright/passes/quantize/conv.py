@@ -14,7 +14,7 @@ from gatewright.passes.quantize.state import State
 from gatewright.passes.quantize.sums import recode
 
 LARGEST_BIAS = 2**22
-FEWEST_ROWS, ROWS_PER_TAP, MOST_PATCH_VALUES = 8192, 32, 2**23
+FEWEST_ROWS, ROWS_PER_TAP, MOST_PATCH_VALUES = 32768, 32, 2**23
 KEPT_WEIGHT_DIGITS = 10
 
 
@@ -99,6 +99,9 @@ def _fit(
         cheap_ratios(np.maximum(least, 256 / LARGEST_BIAS), layer.activation.slope is not None)
         * encoding.scale
     )
+
+    if not state.fits_weights:
+        return np.rint(weights / step[:, None]).astype(np.int64), step, offset
 
     def by_group(values: np.ndarray) -> np.ndarray:
         return values.reshape(layer.groups, len(values) // layer.groups, -1)

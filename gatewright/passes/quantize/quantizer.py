@@ -9,7 +9,7 @@ import numpy as np
 
 from gatewright.compiler.ir import Graph, Tensor
 from gatewright.passes import layers
-from gatewright.passes.network import Network, trimmed_graph, users_of
+from gatewright.passes.network import Network, trimmed_graph
 from gatewright.passes.quantize import inputs, others
 from gatewright.passes.quantize.calibration import Calibration
 from gatewright.passes.quantize.conv import quantize_conv
@@ -48,14 +48,15 @@ def quantize(
     calibration: Calibration,
     given: Sequence[Encoding | None],
     margin: float = 1.0,
+    fits_weights: bool = True,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Quantized:
     """`given` has the encoding of each input, or None to choose it from the data."""
     graph = network.graph
-    state = State(network, choose_encodings(graph, choose_ranges(network, calibration, margin)))
+    state = State(network, choose_encodings(graph, choose_ranges(network, calibration, margin)), fits_weights)
     entries = [_enter(state, *entry) for entry in zip(graph.inputs, calibration.inputs, given, strict=True)]
     uses = Counter(tensor for layer in graph.ops for tensor in layer.inputs) + Counter(graph.outputs)
-    report, users = {}, users_of(graph)
+    report = {}
     for index, layer in enumerate(graph.ops):
         if index % 20 == 0:
             progress(f"quantizing layer {index + 1} of {len(graph.ops)}")
@@ -65,9 +66,6 @@ def quantize(
         result = state.coded[layer.output]
         if not result.encoding.is_exact and all(state.coded[t].encoding.is_exact for t in layer.inputs):
             state.rounded.append(layer.name)
-        if all(isinstance(user, layers.Function) for user in users[layer.output] or [None]):
-            # Its range leaves out on purpose where those functions are flat.
-            real = real.clip(*(bound[:, None, None].astype(np.float32) for bound in result.encoding.bounds))
         report[result.tensor.name] = _signal_to_error(real, state.codes[result.tensor], result.encoding)
         uses.subtract(layer.inputs)
         state.real = {tensor: data for tensor, data in state.real.items() if uses[tensor]}
@@ -106,9 +104,10 @@ def _enter(
 
 def _signal_to_error(real: np.ndarray, codes: np.ndarray, encoding: Encoding) -> float:
     every = np.s_[:, :, :: real.size // MOST_VALUES_COMPARED + 1]
+    # A range covers the calibration data, except where it is cut on purpose because what follows is flat.
+    wanted = real[every].clip(*(bound[:, None, None].astype(np.float32) for bound in encoding.bounds))
     signal, error = (
-        float(np.square(values, dtype=np.float64).sum())
-        for values in (real[every], encoding.decode(codes[every]) - real[every])
+        np.square(v, dtype=np.float64).sum() for v in (wanted, encoding.decode(codes[every]) - wanted)
     )
     return (
         round(float(np.clip(10 * np.log10(max(signal, 1e-30) / error), -EXACT_DB, EXACT_DB)), 2)

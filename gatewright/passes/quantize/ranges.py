@@ -5,19 +5,28 @@ from dataclasses import dataclass
 import numpy as np
 
 from gatewright.compiler.ir import Op, Tensor
-from gatewright.passes.layers import Function, Scaled, rounding_of
+from gatewright.passes.layers import Activation, Function, Scaled, rounding_of
 from gatewright.passes.network import Network, users_of
 from gatewright.passes.quantize.calibration import Calibration
 from gatewright.passes.quantize.encoding import TOP_CODE
 from gatewright.passes.quantize.execute import run_formula
+from gatewright.passes.quantize.readers import USER, host_readers
 
-HEADROOM = 0.5
-POOLING = 0.5
-TAIL = 6.0
-SMALL = 16
+# Beyond its highest peak, a channel reaches at most this many times the mean excess of its top peaks.
+LONGEST_TAIL = 3.0
+FEWEST_TOP_PEAKS = 3
+# Later layers amplify rounding noise, which is everywhere, more than a rare clipped peak.
+WEIGHT_OF_CLIPPING = 0.25
+MOST_WIDENING = 4.0  # of a quiet channel, towards its neighbours
+TRUSTED_PIXELS = 2048  # Larger maps show each channel enough to need less of that.
+LEAST_SHARE = 1 / 8  # of a channel's range before its activation
+NARROWEST = 2.0**-14  # of the widest channel
+FEWEST_VALUES = 8  # With fewer, a channel has no statistics of its own.
 PROBES = 4097
 # A sigmoid is within half a code of 0 or 1 well inside this.
 SATURATION_REACH = 32.0
+SURE_LOGIT, FLAT_LOGIT = 4.0, 9.0  # probabilities of 0.98 and 0.9999
+COMPETING_OPS = {"Softmax", "LogSoftmax", "ArgMax"}
 
 
 @dataclass
@@ -31,48 +40,92 @@ def choose_ranges(network: Network, calibration: Calibration, margin: float = 1.
     """For the inputs and the results of arithmetic. `margin` widens them all."""
     graph = network.graph
     users = users_of(graph)
+    makers = {layer.output: layer for layer in graph.ops}
     ranges = {}
     for tensor in graph.tensors():
-        pixels = calibration.pixels[tensor.name]
-        low, high = _expected(calibration.lows[tensor.name], calibration.highs[tensor.name], pixels, margin)
-        ranges[tensor] = Range(low, high)
-    for layer in graph.ops:
-        span = ranges[layer.output]
-        if isinstance(layer, Scaled):
-            span.low, span.high = np.clip([span.low, span.high], layer.activation.low, layer.activation.high)
-        elif isinstance(layer, Function) and not rounding_of(layer):
+        layer = makers.get(tensor)
+        activation = layer.activation if isinstance(layer, Scaled) else Activation()
+        ranges[tensor] = _expected(calibration, tensor, activation, margin)
+        if isinstance(layer, Function) and not rounding_of(layer):
             (source,) = layer.inputs
             is_private = len(users[source]) == 1 and source not in graph.outputs
-            _fit_function(layer, ranges[source], span, is_private, _is_final(layer, users), network.opset)
+            _fit_function(
+                layer, ranges[source], ranges[tensor], is_private, _is_final(layer, users), network.opset
+            )
+    for tensor, readers in host_readers(network).items():
+        _fit_readers(
+            ranges[tensor],
+            readers,
+            is_private=not users[tensor],
+            is_vector=tensor.pixels == 1,
+            maker=makers[tensor],
+        )
     return ranges
 
 
-def _expected(
-    lows: np.ndarray, highs: np.ndarray, pixels: int, margin: float
-) -> tuple[np.ndarray, np.ndarray]:
+def _fit_readers(span: Range, readers: list[set[str]], is_private: bool, is_vector: bool, maker: Op) -> None:
+    """Let a score win that never did on the calibration data."""
+    if not (isinstance(maker, Scaled) and maker.activation.is_identity):
+        return
+    low, high = span.low, span.high
+    competes = np.array([bool(ops & COMPETING_OPS) or (is_vector and ops == {USER}) for ops in readers])
+    if competes.any():
+        is_sure = np.array([USER not in ops for ops in readers])
+        furthest = np.where(is_sure, np.inf, high + (MOST_WIDENING - 1) * (high - low))
+        high[competes] = np.minimum(high[competes].max(), furthest[competes])
+    is_logit = np.array(["Sigmoid" in ops for ops in readers])
+    high[is_logit], low[is_logit] = (
+        np.maximum(high[is_logit], SURE_LOGIT),
+        np.minimum(low[is_logit], -SURE_LOGIT),
+    )
+    only_logit = np.array([is_private and ops == {"Sigmoid"} for ops in readers])
+    low[only_logit], high[only_logit] = np.clip([low[only_logit], high[only_logit]], -FLAT_LOGIT, FLAT_LOGIT)
+
+
+def _expected(calibration: Calibration, tensor: Tensor, activation: Activation, margin: float) -> Range:
     """The range with the least error on new data, from the extremes of each calibration tile."""
-    low, high = lows.min(axis=0), highs.max(axis=0)
-    anchor = np.where((low <= 0) & (high >= 0), 0, (low + high) / 2)
-    if (low == high).all():
-        return low - 1.0, high + 1.0  # The data says nothing of a tensor that never changed.
-    room = margin * (1 + HEADROOM / np.sqrt(len(lows)))
-    return anchor - _reach(anchor - lows, pixels) * room, anchor + _reach(highs - anchor, pixels) * room
+    lows, highs = calibration.lows[tensor.name], calibration.highs[tensor.name]
+    pixels = calibration.pixels[tensor.name]
+    low, high = -_reach(-lows, highs, pixels), _reach(highs, -lows, pixels)
+    if len(lows) * pixels < FEWEST_VALUES:
+        low, high = np.full_like(low, low.min()), np.full_like(high, high.max())
+    # A tensor that never changed gets some range all the same.
+    before = high - low if (high > low).any() else np.maximum(np.abs(high), 1.0)
+    if activation.slope is not None:
+        ends = [np.where(end < 0, end * activation.slope, end) for end in (low, high, np.clip(0, low, high))]
+        low, high = np.min(ends, axis=0), np.max(ends, axis=0)
+    low, high = np.clip([low, high], activation.low, activation.high)
+    width = _widen(np.maximum(high - low, before * LEAST_SHARE), pixels) * margin
+    # A range grows away from zero, so that a side that is never used stays unused.
+    share_below = np.where((low <= 0) & (high >= 0), -low / np.maximum(high - low, 1e-30), 0.5)
+    low = low - (width - (high - low)) * share_below
+    low = np.maximum(np.minimum(low, activation.high - width), activation.low)
+    return Range(low, np.minimum(low + width, activation.high))
 
 
-def _reach(peaks: np.ndarray, pixels: int) -> np.ndarray:
-    """How far each channel's codes should reach to one side, from its peak in each tile.
+def _widen(width: np.ndarray, pixels: int) -> np.ndarray:
+    """A channel that was quiet on these tiles may be nearly as loud as its neighbours on others."""
+    least = width.max() * NARROWEST
+    usual = np.quantile(width[width >= least], 0.9)
+    width = np.maximum(width, least)
+    doubt = 0.5 / np.sqrt(1 + pixels / TRUSTED_PIXELS)
+    return width * ((usual / width) ** doubt).clip(1, MOST_WIDENING)
 
-    The peaks are fitted by a Gumbel law. Reaching further then lowers the expected clipping error, and
-    raises the rounding error of every pixel, and the sum is least where the two slopes meet.
+
+def _reach(peaks: np.ndarray, opposite: np.ndarray, pixels: int) -> np.ndarray:
+    """How far up each channel's codes should reach, from its peak in each tile.
+
+    What was seen is never clipped. Beyond it the peaks are taken to thin out exponentially, at the rate of
+    the highest ones. Reaching further lowers the expected clipping error and raises the rounding error of
+    every pixel, and their sum is least where the two slopes meet.
     """
-    seen = np.maximum(peaks.max(axis=0), 1e-30)
-    spread = peaks.std(axis=0) * np.sqrt(6) / np.pi
-    mode = peaks.mean(axis=0) - np.euler_gamma * spread
-    balance = np.log1p(12 * TOP_CODE**2 * spread / (pixels * seen))
-    reach = np.maximum(seen, mode + spread * np.minimum(balance, TAIL)) * (peaks.max(axis=0) > 0)
-    # A channel that was quiet on these tiles may be as loud as its neighbours on others.
-    usual = np.quantile(reach[reach > 0], 0.9) if reach.any() else 0.0
-    return np.maximum(reach, np.maximum(reach, usual / SMALL) ** (1 - POOLING) * usual**POOLING)
+    ranked = -np.sort(-peaks, axis=0)
+    span = np.maximum(ranked[0] + opposite.max(axis=0), 1e-30)
+    top = min(max(round(np.sqrt(len(peaks))), FEWEST_TOP_PEAKS), len(peaks) - 1)
+    excess = (ranked[:top] - ranked[top]).mean(axis=0) / span if top else np.full_like(span, 0.1)
+    excess = (excess + excess.mean()) / 2
+    balance = np.log1p(WEIGHT_OF_CLIPPING * 12 * TOP_CODE**2 * excess / (pixels * len(peaks)))
+    return ranked[0] + span * excess * np.minimum(balance, LONGEST_TAIL)
 
 
 def _is_final(layer: Op, users: dict[Tensor, list[Op]]) -> bool:

@@ -7,8 +7,7 @@ from gatewright.passes.quantize.grid import WEIGHT_LIMIT
 # Weights compensate for each other within blocks of at most this many inputs, which bounds the time.
 BLOCK = 640
 DAMPING = 0.01
-SCARCITY = 1.0
-REFIT = 1.0
+DAMPING_PER_UNKNOWN = 3.0
 MOST_ZERO_PATTERNS = 16
 
 
@@ -25,7 +24,7 @@ def round_weights(weights: np.ndarray, inputs: np.ndarray, wanted: np.ndarray) -
             place = np.s_[:, outputs[:, None], block]
             seen, start = inputs[:, :, block], weights[place]
             inverse = np.linalg.inv(_damped_covariance(seen))
-            refitted = start + REFIT * (residual.mT @ seen) @ inverse
+            refitted = start + (residual.mT @ seen) @ inverse
             result[place] = _round_in_turn(refitted, inverse, start != 0)
             residual -= seen @ (result[place] - start).mT.astype(np.float32)
     return result
@@ -46,7 +45,7 @@ def _damped_covariance(inputs: np.ndarray) -> np.ndarray:
     _, rows, taps = inputs.shape
     covariance = (inputs.mT @ inputs).astype(np.float64)
     variance = np.trace(covariance, axis1=1, axis2=2) / taps
-    damping = variance * (DAMPING + SCARCITY * taps / rows) + rows / 12
+    damping = variance * (DAMPING + DAMPING_PER_UNKNOWN * taps / rows) + rows / 12
     return covariance + damping[:, None, None] * np.eye(taps)
 
 

@@ -17,7 +17,7 @@ def keeps_codes(layer: Op) -> bool:
 
 
 def origins(layer: Op) -> np.ndarray:
-    """For each output channel, the channels of the joined inputs whose codes it can hold: [choices, channels]."""
+    """The channels of the joined inputs whose codes each output channel can hold: [choices, channels]."""
     channels = np.arange(sum(tensor.channels for tensor in layer.inputs))
     if isinstance(layer, ops.SelectChannels):
         return layer.indices[None]

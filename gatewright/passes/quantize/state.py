@@ -17,6 +17,7 @@ from gatewright.passes.quantize.execute import run_op
 class State:
     network: Network
     planned: dict[Tensor, Encoding]  # by float tensor
+    fits_weights: bool = True  # or else rounds them to nearest, which is quicker
     ops: list[Op] = field(default_factory=list)
     coded: dict[Tensor, Coded] = field(default_factory=dict)  # by float tensor
     real: dict[Tensor, np.ndarray] = field(default_factory=dict)  # calibration data, by float tensor

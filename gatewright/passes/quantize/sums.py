@@ -28,22 +28,37 @@ def quantize_affine(state: State, layer: layers.Affine) -> Coded:
     source, activation = state.coded[layer.inputs[0]], layer.activation
     gain = layer.each_channel(layer.gain)
     encoding = state.encoding_for(layer)
-    if source.encoding.is_exact and gain.min() > 0 and activation.slope is None:
-        # Exact codes are worth keeping: a normalisation or a dequantizer only changes what they mean.
+    if gain.min() > 0 and activation.slope is None:
         kept = source.encoding.mapped(gain, layer.bias)
-        on_grid = not activation.rounds or bool(
-            (np.abs(kept.scale - 1) < 1e-6).all() and is_whole(kept.zero).all()
-        )
-        bounds = [
-            np.clip(bound / kept.scale + kept.zero, 0, kept.top)
-            for bound in (activation.low, activation.high)
-        ]
-        if on_grid and all(is_whole(codes).all() and is_uniform(np.rint(codes)) for codes in bounds):
+        if kept.is_exact and (codes := _clipped_codes(kept, activation)):
+            # A normalisation or a dequantizer only changes what exact codes mean.
             kept = replace(kept, scale=np.ones_like(gain)) if activation.rounds else kept
-            if (round(bounds[0][0]), round(bounds[1][0])) == (0, kept.top):
+            if codes == (0, kept.top):
                 return Coded(source.tensor, kept)
             encoding = encoding if activation.rounds else kept
+        elif _only_subtracts(kept, activation, encoding):
+            encoding = replace(kept, zero=encoding.zero)
     return _add(state, layer.name, [source], [gain], layer.bias, activation, encoding)
+
+
+def _clipped_codes(encoding: Encoding, activation: Activation) -> tuple[int, int] | None:
+    """The codes between which the activation clips, if that is all it does to them."""
+    if activation.rounds and not (np.allclose(encoding.scale, 1, 0, 1e-6) and is_whole(encoding.zero).all()):
+        return None
+    low, high = (
+        np.clip(end / encoding.scale + encoding.zero, 0, encoding.top)
+        for end in (activation.low, activation.high)
+    )
+    if not all(is_whole(codes).all() and is_uniform(np.rint(codes)) for codes in (low, high)):
+        return None
+    return round(low[0]), round(high[0])
+
+
+def _only_subtracts(source: Encoding, activation: Activation, planned: Encoding) -> bool:
+    """Whether this is a Relu that can keep its input's steps, and so round nothing a second time."""
+    is_relu = (activation.low, activation.high) == (0, np.inf)
+    is_free = not planned.zero.any() and (source.is_uniform or not planned.is_uniform)
+    return is_relu and is_free and bool(is_whole(source.zero).all()) and source.zero.min() >= 0
 
 
 def recode(state: State, source: Coded, *needed: float) -> Coded:

@@ -10,6 +10,7 @@ import numpy as np
 
 from gatewright.compiler import ops
 from gatewright.compiler.ir import Graph, Tensor
+from gatewright.passes.layers import Resample
 
 Tile = tuple[np.ndarray, ...]  # a [channels, height, width] array for each input of the graph
 
@@ -17,16 +18,16 @@ SMALLEST_TILE = 128
 EXTREMES_KEPT = 2
 
 
-def can_tile(graph: Graph) -> bool:
+def _can_tile(graph: Graph) -> bool:
     """Whether every part of a frame is treated alike."""
     return len(graph.inputs) == 1 and not any(
-        op.needs_whole_frame or hasattr(op, "columns") for op in graph.ops
+        op.needs_whole_frame or isinstance(op, Resample) for op in graph.ops
     )
 
 
 def tile_graph(graph: Graph) -> Graph:
     """The graph at the size of a tile: a few times what one output sees, and aligned as the frame is."""
-    if not can_tile(graph):
+    if not _can_tile(graph):
         return graph
     (source,) = graph.inputs
     sizes = []

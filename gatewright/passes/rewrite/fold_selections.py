@@ -34,13 +34,9 @@ class FoldSelections(Rewrite):
             return [private.with_channels(indices, name=layer.name, weights=private.weights[indices])]
         if isinstance(private, Affine | Function) and _follows_conv(private, links):
             earlier = replace(layer, name=links.fresh_name(layer.name), inputs=private.inputs)
-            changes = {"name": layer.name, "inputs": (earlier.output,)}
-            moved = (
-                private.with_channels(indices, **changes)
-                if isinstance(private, Affine)
-                else replace(private, **changes)
-            )  # type: ignore[arg-type]
-            return [earlier, moved]
+            if isinstance(private, Affine):
+                private = private.with_channels(indices, inputs=(earlier.output,))
+            return [earlier, replace(private, name=layer.name, inputs=(earlier.output,))]
         return None
 
 

@@ -1,0 +1,61 @@
+"""Finds what the host does with each channel that the hardware hands over."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from gatewright.compiler.ir import Tensor
+from gatewright.compiler.onnx_builder import OnnxBuilder
+from gatewright.passes import protos
+from gatewright.passes.assemble import rearrange
+from gatewright.passes.importers.reshape import LAYOUT_OPS
+from gatewright.passes.network import Network
+
+MOVING_OPS = frozenset({*LAYOUT_OPS, "Concat", "Slice", "Split", "Gather"})
+USER = "the model's output"
+MOST_VALUES = 2**25
+
+
+def host_readers(network: Network) -> dict[Tensor, list[set[str]]]:
+    """For each channel of each output: the op types that first compute with it, or `USER`.
+
+    Each channel is filled with a number of its own, and the tail's data movement is run on that.
+    """
+    outputs, constants = network.graph.outputs, protos.Constants(network.source.graph)
+    ends = np.cumsum([tensor.channels for tensor in outputs])
+    numbers = {
+        tensor: np.arange(end - tensor.channels, end) for tensor, end in zip(outputs, ends, strict=True)
+    }
+    builder, readers = OnnxBuilder(network.taken_names), defaultdict(set)
+    traced = [entry.name for entry in network.outputs]
+    for entry in network.outputs:
+        moved = rearrange(builder, entry.view.tensor.name, entry.view, entry.layout, to_map=False)
+        builder.node("Identity", moved, output=entry.name)
+    for node in network.tail:
+        data = node.input if node.op_type == "Concat" else node.input[:1]
+        if node.op_type in MOVING_OPS and all(
+            name in (traced if name in data else constants) for name in protos.reads(node)
+        ):
+            builder.nodes.append(node)
+            traced += node.output
+        else:
+            for name in protos.reads(node):
+                readers[name].add(node.op_type)
+    for value in network.source.graph.output:
+        readers[value.name].add(USER)
+
+    found: list[set[str]] = [set() for _ in range(ends[-1])]
+    read = [name for name in traced if name in readers]
+    if sum(tensor.pixels * tensor.channels for tensor in outputs) <= MOST_VALUES:
+        used = {name for node in builder.nodes for name in node.input}
+        builder.initializers += [tensor for name, tensor in constants.protos.items() if name in used]
+        feeds = {
+            tensor.name: np.broadcast_to(
+                ids.astype(np.int32)[:, None, None], (1, len(ids), *tensor.shape[:2])
+            )
+            for tensor, ids in numbers.items()
+        }
+        for name, values in protos.session_of(builder, feeds, read, network.opset).run(feeds).items():
+            for number in np.flatnonzero(np.bincount(values.ravel())):
+                found[number] |= readers[name]
+    return {tensor: [found[number] for number in ids] for tensor, ids in numbers.items()}
