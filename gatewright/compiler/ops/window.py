@@ -24,13 +24,14 @@ class Window:
     def span(self, axis: int) -> int:
         return (self.kernel[axis] - 1) * self.dilations[axis] + 1
 
+    def count(self, size: int, axis: int) -> int:
+        """The windows along an axis of `size` pixels."""
+        return (size + self.pads[axis] + self.pads[axis + 2] - self.span(axis)) // self.strides[axis] + 1
+
     def output_size(self, op: Op) -> tuple[int, int]:
         """The height and width that the window makes of `op`'s input."""
         op.require(min(self.kernel + self.strides + self.dilations) >= 1, "has an empty window")
-        height, width = (
-            (op.inputs[0].shape[axis] + self.pads[axis] + self.pads[axis + 2] - self.span(axis)) // stride + 1
-            for axis, stride in enumerate(self.strides)
-        )
+        height, width = self.count(op.inputs[0].height, 0), self.count(op.inputs[0].width, 1)
         op.require(height > 0 and width > 0, "its window is larger than its padded input")
         return height, width
 

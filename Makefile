@@ -1,0 +1,32 @@
+# Every target sets up what it needs, inside this folder where it can.
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(PATH):$(CURDIR)/.tools/bin
+
+.PHONY: demo test lint benchmark tools
+
+demo: tools
+	$(BIN)/python examples/segmentation/demo.py
+
+test: .venv/dev-installed tools
+	$(BIN)/pytest --numprocesses auto --dist worksteal
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+benchmark: tools
+	$(BIN)/python benchmarks/segmentation.py
+
+tools: .venv/installed
+	@sh scripts/install_verilator.sh
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/dev-installed: .venv/installed
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@

@@ -1,0 +1,185 @@
+"""Each command reads its options, calls its Python twin, and prints the result.
+
+The exit status is 0 for success, 1 when a check that was asked for fails, and 2 for bad input.
+"""
+
+import json
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option, Typer
+
+import gatewright
+from gatewright.cli import arguments as args
+from gatewright.cli import display
+from gatewright.errors import GatewrightError
+
+app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def main() -> None:
+    try:
+        app()
+    except (GatewrightError, OSError) as error:
+        print(f"gatewright: {error}", file=sys.stderr)
+        if "--json" in sys.argv:
+            print(json.dumps({"error": str(error)}))
+        sys.exit(2)
+
+
+def _finish(as_json: bool, result: dict[str, Any], text: str, ok: bool = True) -> None:
+    print(json.dumps(result) if as_json else text)
+    raise Exit(0 if ok else 1)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"gatewright {version('gatewright')}")
+        raise Exit
+
+
+@app.callback()
+def _options(_: Annotated[bool, Option("--version", callback=_print_version, is_eager=True)] = False) -> None:
+    """Compile ONNX models to integer FPGA accelerators that equal onnxruntime bit for bit."""
+
+
+@app.command()
+def check(
+    model: args.Model,
+    board: Annotated[str | None, Option(help=args.BOARD_HELP)] = None,
+    input_shape: args.InputShapes = None,
+    pixels_per_clock: args.PixelsPerClock = None,
+    fps: args.Fps = None,
+    endless: args.Endless = False,
+    cut: args.Cuts = None,
+    as_json: args.Json = False,
+) -> None:
+    """Say what goes to hardware, to the host, or is refused, and whether it fits."""
+    result = gatewright.check(
+        model,
+        board=board,
+        input_shape=args.shapes(input_shape),
+        pixels_per_clock=args.rate(pixels_per_clock),
+        fps=fps,
+        endless=endless,
+        cut=cut or (),
+    )
+    _finish(as_json, result.to_dict(), display.checked(result), result.ok)
+
+
+@app.command()
+def compile(
+    model: args.Model,
+    output: Annotated[Path, Option("--output", "-o", help="The folder to write.")],
+    board: Annotated[str, Option(help=args.BOARD_HELP)],
+    calib: Annotated[
+        Path | None, Option(help="A folder of pictures, or an .npy of samples on axis 0.")
+    ] = None,
+    input_shape: args.InputShapes = None,
+    mean: Annotated[str, Option(metavar="M,..", help="model input = (pixel - mean) / std")] = "0",
+    std: Annotated[str, Option(metavar="S,..", help="One value, or one a channel.")] = "255",
+    bgr: Annotated[bool, Option("--bgr", help="The model takes blue first.")] = False,
+    arch: Annotated[str, Option(help="auto or stream.")] = "auto",
+    lang: Annotated[str, Option(help="verilog.")] = "verilog",
+    pixels_per_clock: args.PixelsPerClock = None,
+    fps: args.Fps = None,
+    endless: args.Endless = False,
+    cut: args.Cuts = None,
+    name: Annotated[str | None, Option(help="The top module, and the prefix of all others.")] = None,
+    dump_dir: args.DumpDir = None,
+    as_json: args.Json = False,
+) -> None:
+    """Quantize a model and write its Verilog."""
+    with display.progress() as progress:
+        design = gatewright.compile(
+            model,
+            output,
+            board=board,
+            calib=calib,
+            input_shape=args.shapes(input_shape),
+            mean=args.numbers("--mean", mean, args.fraction),
+            std=args.numbers("--std", std, args.fraction),
+            bgr=bgr,
+            arch=arch,
+            lang=lang,
+            pixels_per_clock=args.rate(pixels_per_clock),
+            fps=fps,
+            endless=endless,
+            cut=cut or (),
+            name=name,
+            dump_dir=dump_dir,
+            progress=progress,
+        )
+    _finish(as_json, {"output": str(design.path), **design.manifest}, display.compiled(design))
+
+
+@app.command()
+def verify(
+    folder: args.Folder,
+    inputs: Annotated[Path | None, Option(help="Pictures, or an .npy. Random frames run as well.")] = None,
+    stall: Annotated[bool, Option("--stall", help="Stall all ports at random.")] = False,
+    seed: Annotated[int, Option(help="For the random frames and stalls.")] = 0,
+    waveform: Annotated[Path | None, Option(help="Save the first frame as a VCD file.")] = None,
+    as_json: args.Json = False,
+) -> None:
+    """Simulate the RTL and compare every layer with onnxruntime."""
+    with display.progress() as progress:
+        design = gatewright.Design(folder, progress)
+        result = design.verify(inputs, stall=stall, seed=seed, waveform=waveform)
+    _finish(as_json, result.to_dict(), display.verified(result, design.manifest["clock_mhz"]), result.ok)
+
+
+@app.command()
+def run(
+    folder: args.Folder,
+    source: Annotated[Path, Argument(metavar="INPUT", help="A picture, a folder of them, or an .npy.")],
+    output: Annotated[Path, Option("--output", "-o", help="The .npz to write.")],
+    as_json: args.Json = False,
+) -> None:
+    """Simulate the RTL on an input, and save the model's outputs by name."""
+    from gatewright.runtime.results import save_results
+
+    with display.progress() as progress:
+        results = gatewright.Design(folder, progress).run(source)
+    save_results(output, results)
+    shapes = {name: list(values.shape) for name, values in results.items()}
+    listed = ", ".join(f"{name!r} {shape}" for name, shape in shapes.items())
+    _finish(as_json, {"output": str(output), "outputs": shapes}, f"Wrote {output}: {listed}.")
+
+
+@app.command()
+def synth(folder: args.Folder, as_json: args.Json = False) -> None:
+    """Count cells and logic depth with Yosys."""
+    with display.progress() as progress:
+        result = gatewright.Design(folder, progress).synth()
+    _finish(as_json, result.to_dict(), display.synthesised(result))
+
+
+def _list_passes(wanted: bool) -> None:
+    if wanted:
+        from gatewright.passes import available_passes
+
+        print(display.table(available_passes().items(), text_columns=2))
+        raise Exit
+
+
+@app.command()
+def opt(
+    model: args.Model,
+    passes: Annotated[str, Option(metavar="A,B", help="The passes to run, in order.")],
+    output: Annotated[Path, Option("--output", "-o", help="The ONNX file to write.")],
+    check: Annotated[bool, Option("--check", help="Compare with the original after each pass.")] = False,
+    input_shape: args.InputShapes = None,
+    dump_dir: args.DumpDir = None,
+    _: Annotated[
+        bool, Option("--list", help="List the passes.", callback=_list_passes, is_eager=True)
+    ] = False,
+    as_json: args.Json = False,
+) -> None:
+    """Run passes by name on an ONNX model."""
+    result = gatewright.opt(
+        model, passes.replace(",", " ").split(), output, check, args.shapes(input_shape), dump_dir
+    )
+    _finish(as_json, result.to_dict(), display.optimised(result), result.equivalent is not False)

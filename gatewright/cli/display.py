@@ -1,0 +1,150 @@
+"""Results as text for people."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from gatewright.compiling import Check
+    from gatewright.design import Design
+    from gatewright.passes import OptResult
+    from gatewright.runtime.synthesis import Synthesis
+    from gatewright.runtime.tools import Progress
+    from gatewright.runtime.verification import Verification
+
+CELLS = {"lut": "LUTs", "ff": "flip-flops", "dsp": "DSPs", "bram18": "BRAM18", "uram": "URAM"}
+QUIET_SECONDS = 1.0
+
+
+@contextmanager
+def progress() -> Iterator["Progress"]:
+    """A spinner on a terminal. In a log, a line for each step, but none while the command is still quick."""
+    console, start = Console(stderr=True), monotonic()
+    if console.is_terminal:
+        with console.status("Starting") as status:
+            yield lambda message: status.update(Text(message))
+        return
+    shown = start
+
+    def log(message: str) -> None:
+        nonlocal shown
+        # A step that counts, as in "3 of 100", may be left out. Any other may be the start of a long wait.
+        if " of " not in message or monotonic() - shown > QUIET_SECONDS:
+            shown = monotonic()
+            console.out(f"[{shown - start:5.1f} s] {message}", highlight=False)
+
+    yield log
+
+
+def table(rows: Iterable[Sequence[Any]], text_columns: int = 1) -> str:
+    """Text to the left and numbers to the right."""
+    cells = [[f"{value:,}" if isinstance(value, int) else str(value) for value in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = (
+        "  ".join(
+            cell.ljust(width) if i < text_columns else cell.rjust(width)
+            for i, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        for row in cells
+    )
+    return "\n".join(f"  {line}".rstrip() for line in lines)
+
+
+def _estimate(estimate: dict[str, int]) -> str:
+    cells = ", ".join(f"{estimate[key]:,} {name}" for key, name in CELLS.items() if key in estimate)
+    return f"Estimate: {estimate['frame_cycles']:,} cycles for a frame, one every {estimate['interval_cycles']:,}; {cells}."
+
+
+def _macs(macs: dict[str, int]) -> str:
+    return f"{macs['hardware']:,} MACs in hardware, {macs['host']:,} on the host."
+
+
+def compiled(design: "Design") -> str:
+    manifest = design.manifest
+    header = "layer", "op", "error dB", "cycles", "LUTs", "DSPs", "BRAM18"
+    rows = [
+        (
+            ascii(layer["tensor"][-40:])[1:-1],
+            layer["op"],
+            "" if layer["signal_to_error_db"] is None else f"{-layer['signal_to_error_db']:.1f}",
+            *(layer["estimate"][key] for key in ("cycles", "lut", "dsp", "bram18")),
+        )
+        for layer in manifest["layers"]
+    ]
+    lines = [
+        table([header, *rows], text_columns=2),
+        f"Wrote {design.path}: module {manifest['top']} for {manifest['board']}, {manifest['pixels_per_clock']:g} pixels a clock.",
+        _macs(manifest["macs"])
+        + (f" The host runs {_counted(manifest['host_ops'])}." if manifest["host_ops"] else ""),
+        _estimate(manifest["estimate"]),
+    ]
+    return "\n".join(lines + [f"Warning: {warning}" for warning in manifest["warnings"]])
+
+
+def _counted(names: Iterable[str]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in Counter(names).items())
+
+
+def checked(result: "Check") -> str:
+    survey = result.survey
+    places = {"Hardware": survey.hardware, "Host": survey.host}
+    lines = [
+        f"{place}: {_counted(note.op_type for note in notes) or 'nothing'}."
+        for place, notes in places.items()
+    ]
+    lines.append(_macs(survey.to_dict()["macs"]))
+    lines += [f"Refused: {note}" for note in survey.refused]
+    if result.fits:
+        lines.append(f"It fits {result.fit['board']} at {result.fit['pixels_per_clock']:g} pixels a clock.")
+        lines.append(_estimate(result.fit["estimate"]))
+    elif result.fits is False:
+        lines.append(f"It does not fit {result.fit['board']}. {result.fit['reason']}")
+    return "\n".join(lines)
+
+
+def verified(result: "Verification", clock_mhz: float) -> str:
+    lines = [
+        f"{'Exact' if result.ok else 'FAILED'}: {result.mismatches:,} of {result.values:,} output values and "
+        f"{result.inner_mismatches:,} of {result.inner_values:,} inner ones differ from onnxruntime"
+        f"{', under random stalls' if result.stalled else ''}."
+    ]
+    if result.ok and result.interval_cycles:
+        lines.append(
+            f"{result.frames} frames, in which {result.constant_fraction:.1%} of the output is one constant."
+        )
+        cycles = {
+            "frame": result.frame_cycles,
+            "frame to frame": result.interval_cycles,
+            "line latency": result.line_latency_cycles,
+        }
+        rows = [(name, count, f"{count / clock_mhz / 1000:.4f}") for name, count in cycles.items() if count]
+        lines.append(table([("", "cycles", f"ms at an assumed {clock_mhz:g} MHz"), *rows]))
+    return "\n".join(
+        [*lines, *([str(result.first_mismatch)] if result.first_mismatch else []), *result.problems]
+    )
+
+
+def synthesised(result: "Synthesis") -> str:
+    rows = [
+        (name, getattr(result, key), result.estimate[key], result.budget[key]) for key, name in CELLS.items()
+    ]
+    depths = (
+        f"Between registers of {clock}: at most {levels} LUTs and {result.carry_chains[clock]} carry chain(s)."
+        for clock, levels in result.logic_levels.items()
+    )
+    verdict = "It fits the board." if result.fits else "It does NOT fit the board."
+    return "\n".join([table([("", f"Yosys {result.yosys}", "estimate", "budget"), *rows]), *depths, verdict])
+
+
+def optimised(result: "OptResult") -> str:
+    rows = [
+        (step.name, step.nodes_before, step.nodes_after, "" if step.error is None else f"{step.error:.1e}")
+        for step in result.passes
+    ]
+    outcome = f"FAILED: {result.problem}" if result.equivalent is False else f"Wrote {result.output}."
+    return f"{table([('pass', 'nodes before', 'after', 'error'), *rows])}\n{outcome}"

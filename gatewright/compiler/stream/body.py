@@ -1,0 +1,137 @@
+"""The inside of a pipeline kernel: windows, counters and datapaths, and the wires between them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from gatewright.compiler.cells import Cells, index_bits, total
+from gatewright.compiler.datapath import Datapath, Signal
+from gatewright.compiler.stream.controllers import Slide
+from gatewright.compiler.target import Target
+from gatewright.compiler.verilog import Value, bits_of, split_bus
+
+
+@dataclass(frozen=True)
+class WindowPart:
+    name: str
+    slide: Slide
+    source: Sequence[Value]
+    cell_bits: int
+    fill: int
+    delay: int
+    block: bool
+
+
+@dataclass(frozen=True)
+class HoldPart:
+    """Keeps an input beat for all the steps of a fold."""
+
+    name: str
+    source: Sequence[Value]
+
+
+@dataclass(frozen=True)
+class CounterPart:
+    """Moves on after `dwell` pulses of `strobe`, an output of gw_fold."""
+
+    name: str
+    strobe: str
+    length: int
+    dwell: int
+
+
+@dataclass(frozen=True)
+class ComputePart:
+    """One copy of `path` for each list of inputs."""
+
+    name: str
+    path: Datapath
+    sources: Sequence[Sequence[Value]]
+    bits: int  # of each result
+
+
+Part = WindowPart | HoldPart | CounterPart | ComputePart
+
+
+@dataclass
+class Body:
+    """`stage` is the number of clocks from a step of the controllers to the newest data."""
+
+    target: Target
+    parts: list[Part] = field(default_factory=list)
+    buses: dict[str, int] = field(default_factory=dict)  # widths
+    stage: int = 1
+    result: Sequence[Value] = ()
+    counted: list[Cells] = field(default_factory=list)
+
+    def bus(self, name: str, count: int, bits: int) -> list[Value]:
+        self.buses[name] = count * bits
+        return split_bus(name, count, bits)
+
+    def window(
+        self, slide: Slide, values: Sequence[Value], fill: Sequence[int], used: int
+    ) -> list[list[Value]]:
+        """The cells under a sliding window, of which `used` are read. `fill` has a cell's values."""
+        name, bits = "rows" if slide.vertical else "columns", bits_of(values[:1])
+        cell_bits = len(fill) * bits
+        packed = sum(int(value) << index * bits for index, value in enumerate(fill))
+        block = slide.beats > 1 and slide.memory(self.target, cell_bits).block
+        self.parts.append(WindowPart(name, slide, values, cell_bits, packed, self.stage, block))
+        self.counted.append(slide.estimate(self.target, cell_bits, used))
+        self.stage += 1
+        shown = self.bus(name, slide.span * len(fill), bits)
+        return [shown[cell * len(fill) : (cell + 1) * len(fill)] for cell in range(slide.span)]
+
+    def hold(self, values: Sequence[Value]) -> list[Value]:
+        self.parts.append(HoldPart("held", values))
+        self.counted.append(Cells(ff=bits_of(values) + 1))
+        self.stage += 1
+        return self.bus("held", len(values), bits_of(values[:1]))
+
+    def compute(self) -> "Compute":
+        return Compute(self, Datapath(self.target))
+
+    def cells(self) -> Cells:
+        return total(self.counted)
+
+
+@dataclass
+class Compute:
+    """Builds one datapath, and remembers what each lane's copy of it is wired to."""
+
+    body: Body
+    path: Datapath
+    wiring: list[Sequence[Value]] = field(
+        default_factory=list
+    )  # for each input, a value a lane or one for all
+
+    def data(self, lanes: Sequence[Sequence[Value]], high: int | None = None) -> list[Signal]:
+        """An input for each value of a lane."""
+        self.wiring += zip(*lanes, strict=True)
+        high = high or (1 << bits_of(lanes[0][:1])) - 1
+        return [self.path.input(high, self.body.stage) for _ in lanes[0]]
+
+    def strobe(self, name: str) -> Signal:
+        """An output of gw_fold."""
+        return self._control(name, 2)
+
+    def counter(self, name: str, strobe: str, length: int, dwell: int = 1) -> Signal | None:
+        if length == 1:
+            return None
+        self.body.parts.append(CounterPart(name, strobe, length, dwell))
+        self.body.counted += map(self.body.target.family.counter, (length, dwell))
+        return self._control(name, length)
+
+    def finish(self, name: str, results: Sequence[Signal]) -> list[Value]:
+        """The results of all lanes."""
+        self.path.finish(results)
+        lanes = max(map(len, self.wiring))
+        sources = [[values[lane % len(values)] for values in self.wiring] for lane in range(lanes)]
+        bits = max(signal.bits for signal in results)
+        self.body.parts.append(ComputePart(name, self.path, sources, bits))
+        self.body.counted.append(self.path.cells() * lanes)
+        self.body.stage = self.path.latency
+        return self.body.bus(name, lanes * len(results), bits)
+
+    def _control(self, name: str, values: int) -> Signal:
+        self.wiring.append(self.body.bus(name, 1, index_bits(values)))
+        return self.path.input(values - 1, 1, name)

@@ -1,0 +1,104 @@
+"""Ops that work on each value by itself: tables, sums and products."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gatewright.compiler.datapath import Datapath, Signal, Sum
+from gatewright.compiler.datapath.builder import Table
+from gatewright.compiler.datapath.multiply import multiply
+from gatewright.compiler.datapath.requantizer import as_signal, requantize
+from gatewright.compiler.ops import Add, Lookup, Mul
+from gatewright.compiler.stream.body import Body
+from gatewright.compiler.stream.kernel import Feed, Stream
+from gatewright.compiler.stream.lowering.context import Context, chunks, ways_to_build
+from gatewright.compiler.stream.lowering.layout import repeat
+from gatewright.compiler.stream.pipeline import Pipeline
+from gatewright.compiler.verilog import Value, resized
+
+
+@ways_to_build.register
+def _(op: Lookup, feeds: Sequence[Feed], context: Context) -> Iterator[Feed]:
+    def build(body: Body, beats: list[list[Value]]) -> list[Value]:
+        compute = body.compute()
+        (code,) = compute.data([[value] for value in beats[0]])
+        entry = as_signal(compute.path, compute.path.read(Table(code, op.table), name="entry"))
+        return [resized(value, op.bits) for value in compute.finish("entries", [entry])]
+
+    def way(size: int) -> Feed:
+        feed = context.regroup(feeds[0], size)
+        return Pipeline([feed], replace(feed.stream, bits=op.bits), context.target, "table", build).feed
+
+    return context.narrow_ways(feeds, context.beat_sizes(feeds[0].stream, feeds[0].stream.rows), way)
+
+
+@ways_to_build.register
+def _(op: Add | Mul, feeds: Sequence[Feed], context: Context) -> Iterator[Feed]:
+    largest = max((feed.stream for feed in feeds), key=lambda stream: stream.rows * stream.width)
+    full = replace(largest, channels=op.output.channels, lag=max(feed.stream.lag for feed in feeds))
+
+    def way(size: int) -> Feed:
+        output = replace(full, beat=size, bits=op.output.bits)
+
+        def build(body: Body, beats: list[list[Value]]) -> list[Value]:
+            compute = body.compute()
+            inputs = zip(*(compute.data(chunks(beat, output.lanes)) for beat in beats), strict=True)
+            address = compute.counter("channel", "claimed", output.pixel_beats)
+            channels = np.arange(output.channels).reshape(output.pixel_beats, -1).T
+            codes = [
+                requantize(
+                    compute.path,
+                    _accumulator(op, compute.path, operands, own, address),
+                    op.requantize,
+                    own,
+                    address,
+                )
+                for operands, own in zip(inputs, channels, strict=True)
+            ]
+            return compute.finish("math", codes)
+
+        inputs = [_broadcast(feed, output, context) for feed in feeds]
+        return Pipeline(inputs, output, context.target, type(op).__name__.lower(), build).feed
+
+    return context.narrow_ways(feeds, context.beat_sizes(full, full.rows), way)
+
+
+def _accumulator(
+    op: Add | Mul, path: Datapath, inputs: Sequence[Signal], channels: np.ndarray, address: Signal | None
+) -> Sum:
+    def read(values: np.ndarray) -> Signal | int:
+        return path.read(Table(address, values[channels]), inputs[0].stage)
+
+    if isinstance(op, Add):
+        return sum(
+            (multiply(path, Sum() + x, read(weights)) for x, weights in zip(inputs, op.weights, strict=True)),
+            Sum(),
+        )
+    left, right = (
+        path.total(Sum() + x + read(-zeros)) for x, zeros in zip(inputs, op.input_zeros, strict=True)
+    )
+    return multiply(path, Sum() + left, right)
+
+
+def _broadcast(feed: Feed, like: Stream, context: Context) -> Feed:
+    """`feed` repeated to the shape and beat of `like`."""
+    source, wanted = feed.stream, replace(like, bits=feed.stream.bits)
+    if (source.rows, source.width) != (like.rows, like.width):
+        vector = context.regroup(feed, like.lane_values)
+        pixels = like.beats() // like.pixel_beats
+        repeated = repeat(
+            vector,
+            replace(wanted, width=pixels, rows=1, beat=like.lane_values),
+            like.pixel_beats,
+            pixels,
+            context,
+        )
+        return repeated.view(wanted, list(range(like.lane_values)) * like.lanes)
+    if source.channels != like.channels:
+        plane = context.regroup(feed, like.lanes)
+        repeated = repeat(
+            plane, replace(plane.stream, channels=like.pixel_beats), 1, like.pixel_beats, context
+        )
+        return repeated.view(wanted, np.repeat(range(like.lanes), like.lane_values).tolist())
+    return context.regroup(feed, like.beat)

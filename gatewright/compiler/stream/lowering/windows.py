@@ -1,0 +1,169 @@
+"""A 2-D window over a stream, as two sliding windows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import gcd
+
+import numpy as np
+
+from gatewright.compiler.cells import Cells, ceil_div
+from gatewright.compiler.ops import Window
+from gatewright.compiler.stream.body import Body
+from gatewright.compiler.stream.controllers import Slide
+from gatewright.compiler.stream.kernel import Feed, Stream
+from gatewright.compiler.stream.lowering.context import Context, chunks
+from gatewright.compiler.stream.pipeline import Pipeline
+from gatewright.compiler.target import Target
+from gatewright.compiler.verilog import Value
+
+
+@dataclass(frozen=True)
+class Scan:
+    """`window` moving over `source`. `overlaps` says which of (rows, columns) may run into the next run."""
+
+    source: Stream
+    window: Window
+    overlaps: tuple[bool, bool]
+    endless: bool
+
+    @staticmethod
+    def variants(source: Stream, window: Window, endless: bool) -> Iterator["Scan"]:
+        """The simplest first. Overlapping saves a few clocks a row and a frame, for a little logic."""
+        for overlaps in ((False, False), (False, True), (True, True)):
+            yield Scan(source, window, overlaps, endless)
+
+    @cached_property
+    def output(self) -> Stream:
+        """One value for each window and channel."""
+        source, stride = self.source, self.window.strides[0]
+        lanes = source.lanes // gcd(source.lanes, self.window.strides[1])
+        return replace(
+            source,
+            # Endless rows never meet a lower edge, so only the stride changes how many pass.
+            rows=source.rows // stride if self.endless else self.window.count(source.rows, 0),
+            width=self.window.count(source.width, 1),
+            beat=lanes * source.lane_values,
+            row_scale=source.row_scale / stride,
+            lag=ceil_div(source.lag + max(self.window.pads[2], 0), stride),
+        )
+
+    def down(self, row_beats: int) -> Slide | None:
+        window, rows = self.window, self.source.rows
+        slide = Slide(
+            vertical=True,
+            lanes=1,
+            beats=row_beats,
+            cells=rows,
+            windows=self.output.rows,
+            span=window.span(0),
+            pad=window.pads[0],
+            stride=window.strides[0],
+            may_overlap=self.overlaps[0] or self.endless,
+            endless=self.endless,
+        )
+        return None if (slide.span, slide.pad, slide.stride, slide.windows) == (1, 0, 1, rows) else slide
+
+    @cached_property
+    def along(self) -> Slide | None:
+        window, source, output = self.window, self.source, self.output
+        if (window.span(1), window.pads[1], window.strides[1], output.width) == (1, 0, 1, source.width):
+            return None
+        return Slide(
+            vertical=False,
+            lanes=source.lanes,
+            beats=source.pixel_beats,
+            cells=source.width,
+            windows=ceil_div(output.width, output.lanes),
+            span=(output.lanes - 1) * window.strides[1] + window.span(1),
+            pad=window.pads[1],
+            stride=output.lanes * window.strides[1] // source.lanes,
+            may_overlap=self.overlaps[1],
+        )
+
+    @cached_property
+    def slides(self) -> list[Slide]:
+        """For `patches`."""
+        return [slide for slide in (self.down(self.source.row_beats), self.along) if slide]
+
+    def can_fill(self, fill: np.ndarray) -> bool:
+        """The border is a constant of the hardware, so all beats of a pixel must share it."""
+        beats = fill.reshape(self.source.pixel_beats, -1)
+        return max(self.window.pads) <= 0 or bool((beats == beats[0]).all())
+
+    def row_taps(
+        self, body: Body, slide: Slide | None, beat: Sequence[Value], fill: Sequence[int]
+    ) -> list[Sequence[Value]]:
+        """The beat at each row of the kernel."""
+        if slide is None:
+            return [beat]
+        return [*body.window(slide, beat, fill, self.window.kernel[0])[:: self.window.dilations[0]]]
+
+    def column_taps(
+        self, body: Body, lanes: Sequence[Sequence[Value]], fill: Sequence[int]
+    ) -> list[list[Sequence[Value]]]:
+        """For each output lane, the cell at each column of the kernel."""
+        if self.along is None:
+            return [[cell] for cell in lanes]
+        shown = body.window(self.along, [value for cell in lanes for value in cell], fill, self.columns_used)
+        return [[shown[column] for column in columns] for columns in self.columns]
+
+    @cached_property
+    def columns(self) -> list[range]:
+        stride, dilation = self.window.strides[1], self.window.dilations[1]
+        return [
+            range(lane * stride, lane * stride + self.window.span(1), dilation)
+            for lane in range(self.output.lanes)
+        ]
+
+    @property
+    def columns_used(self) -> int:
+        return len({column for columns in self.columns for column in columns})
+
+    def patches(self, body: Body, beat: Sequence[Value], fill: np.ndarray) -> list[list[Value]]:
+        """For each output lane, the values under its window in (channel, row, column) order."""
+        lanes, channels = self.source.lanes, self.source.lane_values
+        border = fill[:channels].tolist()
+        rows = [
+            chunks(row, lanes)
+            for row in self.row_taps(body, self.down(self.source.row_beats), beat, border * lanes)
+        ]
+        cells = [[value for row in rows for value in row[lane]] for lane in range(lanes)]
+        return [
+            [
+                cell[row * channels + channel]
+                for channel in range(channels)
+                for row in range(len(rows))
+                for cell in columns
+            ]
+            for columns in self.column_taps(body, cells, border * len(rows))
+        ]
+
+    def patches_cells(self, target: Target) -> Cells:
+        cells, rows = Cells(), self.window.kernel[0]
+        for slide in self.slides:
+            if slide.vertical:
+                cells += slide.estimate(target, self.source.beat_bits, rows)
+            else:
+                cells += slide.estimate(
+                    target, rows * self.source.lane_values * self.source.bits, self.columns_used
+                )
+        return cells
+
+
+def extract_patches(feed: Feed, window: Window, fill: np.ndarray, context: Context) -> Feed | None:
+    """A stream whose pixels are the windows of `feed`, in (channel, row, column) order."""
+    for scan in Scan.variants(feed.stream, window, context.endless):
+        if not scan.can_fill(fill):
+            return None
+
+        def build(body: Body, beats: list[list[Value]], scan: Scan = scan) -> list[Value]:
+            return [value for lane in scan.patches(body, beats[0], fill) for value in lane]
+
+        output = replace(
+            scan.output, channels=feed.stream.channels * window.taps, beat=scan.output.beat * window.taps
+        )
+        kernel = Pipeline([feed], output, context.target, f"windows {window}", build, scan.slides)
+        if context.fast_enough(kernel):
+            break
+    return kernel.feed if scan.slides else feed.view(output)

@@ -1,0 +1,73 @@
+"""The kernel that computes: up to two sliding windows, a fold, and datapaths."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+from gatewright.compiler.cells import Cells
+from gatewright.compiler.stream.body import Body
+from gatewright.compiler.stream.controllers import Fold, Slide
+from gatewright.compiler.stream.kernel import Kernel
+from gatewright.compiler.stream.steps import Steps
+from gatewright.compiler.target import Target
+from gatewright.compiler.verilog import Value
+
+# Fills a body, given the values of each input's beat, and returns the values of the output's beat.
+Build = Callable[[Body, list[list[Value]]], Sequence[Value]]
+
+
+@dataclass(eq=False)
+class Pipeline(Kernel):
+    """Takes a beat from all its inputs at once. `build` must add the windows of `slides`, in that order.
+
+    `guess` stands in for the estimate of a body that is slow to build.
+    """
+
+    target: Target
+    summary: str
+    build: Build
+    slides: Sequence[Slide] = ()
+    fold: Fold = Fold()
+    guess: Callable[[], Cells] | None = None
+
+    @cached_property
+    def body(self) -> Body:
+        body = Body(self.target)
+        beats = [body.bus(f"in{i}", feed.stream.beat, feed.stream.bits) for i, feed in enumerate(self.inputs)]
+        body.result = self.build(body, beats)
+        return body
+
+    @property
+    def latency(self) -> int:
+        return self.body.stage
+
+    def slides_after(self, cut: int) -> list[Slide]:
+        rows = self.inputs[0].stream.rows_after(cut)
+        return [slide.with_cells(rows) if slide.vertical else slide for slide in self.slides]
+
+    def steps(self, frames: int, cut: int) -> list[Steps]:
+        source = self.inputs[0].stream
+        rows, beats = source.rows_after(cut), frames * source.beats(cut)
+        controllers = []
+        for slide in self.slides_after(cut):
+            controllers.append(slide.steps(frames if slide.vertical else frames * rows))
+            rows, beats = slide.windows if slide.vertical else rows, len(controllers[-1].emits)
+        if self.fold != Fold() or not controllers:
+            controllers.append(self.fold.steps(beats))
+        return [reduce(Steps.then, controllers)] * len(self.inputs)
+
+    def busy(self, cut: int = 0) -> int:
+        source, hold = self.inputs[0].stream, self.fold.clocks_per_beat
+        slides = {slide.vertical: slide for slide in self.slides_after(cut)}
+        down, along = slides.get(True), slides.get(False)
+        row = along.run_clocks(hold) if along else source.row_beats * hold
+        if down is None:
+            return source.rows_after(cut) * row
+        passes_along = down.windows if self.slides[0].vertical else down.cells
+        return passes_along * row + (down.shifts - passes_along) * down.beats
+
+    def cells(self) -> Cells:
+        return self.body.cells() + self.fold.estimate(self.target) + Cells(ff=self.latency)
+
+    def rough_cells(self) -> Cells:
+        return self.guess() if self.guess else self.cells()

@@ -1,0 +1,113 @@
+"""Chooses a way to build each op, so that all keep up and no resource runs out before the others."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from math import lcm, log, prod
+
+from gatewright.compiler.cells import Cells, ceil_div, total
+from gatewright.compiler.ir import Graph, Op, Tensor
+from gatewright.compiler.stream.fifo import Fifo
+from gatewright.compiler.stream.kernel import Feed, Kernel, Stream
+from gatewright.compiler.stream.lowering import Context, ways_to_build
+from gatewright.compiler.stream.lowering.context import divisors, new_kernels
+from gatewright.compiler.stream.movers import Sink, Source
+
+# Each round plans every op again, knowing what the others took in the round before.
+ROUNDS = 3
+# An input whose pixels have more channels than this, such as a vector, arrives in several beats a pixel.
+WIDEST_PIXEL = 64
+LEAST_ENDLESS_ROWS = 64
+
+
+@dataclass(frozen=True)
+class Layer:
+    """The kernels that make one tensor of the graph, or that send it out."""
+
+    tensor: Tensor
+    op: Op | None
+    kernels: list[Kernel]
+    feed: Feed
+
+
+@dataclass(frozen=True)
+class Plan:
+    layers: list[Layer]
+    rough_cells: Cells
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        return [kernel for layer in self.layers for kernel in layer.kernels]
+
+
+@dataclass(frozen=True)
+class Outlay:
+    """Cells, and the clocks that a row spends in the kernels."""
+
+    cells: Cells = Cells()
+    delay: float = 0
+
+    def __add__(self, other: "Outlay") -> "Outlay":
+        return Outlay(self.cells + other.cells, self.delay + other.delay)
+
+    @staticmethod
+    def of(kernels: list[Kernel], context: Context) -> "Outlay":
+        fifos = (Fifo.sized(feed, 1, context.target).cells for kernel in kernels for feed in kernel.inputs)
+        cells = total(kernel.rough_cells() for kernel in kernels) + total(fifos)
+        return Outlay(cells, max((kernel.busy() / kernel.output.rows for kernel in kernels), default=0))
+
+
+def input_streams(graph: Graph, lanes: int, endless: bool) -> list[Stream]:
+    """Endless rows are planned as a frame that every stride divides and every window fits in."""
+    windows = [op.window for op in graph.ops if hasattr(op, "window")]
+    period = prod(window.strides[0] for window in windows)
+    tallest = max((window.span(0) + abs(window.pads[0]) for window in windows), default=1)
+    height = graph.inputs[0].height
+    scales = [Fraction(tensor.height, height) for tensor in graph.inputs]
+    period *= lcm(*(scale.denominator for scale in scales))
+    rows = max(ceil_div(max(height, LEAST_ENDLESS_ROWS), period), tallest) * period if endless else height
+    streams = []
+    for tensor, scale in zip(graph.inputs, scales, strict=True):
+        pixel = max(size for size in divisors(tensor.channels) if size <= WIDEST_PIXEL)
+        beat = min(lanes, tensor.width) * tensor.channels if lanes > 1 else pixel
+        streams.append(Stream(int(rows * scale), tensor.width, tensor.channels, tensor.bits, beat, scale))
+    return streams
+
+
+def plan(graph: Graph, inputs: list[Stream], context: Context, budget: Cells, latency_weight: float) -> Plan:
+    """`latency_weight` is the share of area that is worth one part in the time that a frame takes."""
+
+    def score(outlay: Outlay) -> float:
+        # A high power follows the fullest resource, and still counts the others.
+        fullness = sum(share**8 for share in outlay.cells.shares(budget).values()) + 1e-90
+        return log(fullness) / 8 + latency_weight * log(context.interval + outlay.delay)
+
+    outlays = [Outlay() for _ in graph.ops]
+    for _ in range(ROUNDS):
+        sources = [Source([], stream, context.target, context.endless) for stream in inputs]
+        layers = [
+            Layer(tensor, None, [source], source.feed)
+            for tensor, source in zip(graph.inputs, sources, strict=True)
+        ]
+        feeds = {layer.tensor: layer.feed for layer in layers}
+        for index, op in enumerate(graph.ops):
+            own = [feeds[tensor] for tensor in op.inputs]
+            known = {feed.kernel for feed in own}
+            ways = [
+                Layer(op.output, op, new_kernels(feed, known), feed)
+                for feed in ways_to_build(op, own, context)
+            ]
+            paces = [max([context.interval, *(kernel.busy() for kernel in way.kernels)]) for way in ways]
+            priced = [
+                (way, Outlay.of(way.kernels, context))
+                for way, pace in zip(ways, paces, strict=True)
+                if pace == min(paces)
+            ]
+            others = sum(outlays[:index] + outlays[index + 1 :], Outlay())
+            layer, outlays[index] = min(priced, key=lambda pair: score(others + pair[1]))
+            layers.append(layer)
+            feeds[op.output] = layer.feed
+
+    for tensor in graph.outputs:
+        feed = feeds[tensor]
+        layers.append(Layer(tensor, None, [Sink([feed], feed.stream, context.target, context.endless)], feed))
+    return Plan(layers, sum(outlays, Outlay()).cells)

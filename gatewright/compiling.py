@@ -1,0 +1,113 @@
+"""`compile` and `check`: the passes and an architecture, joined."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gatewright.compiler.boards import load_board
+from gatewright.compiler.build import build_files, check_name
+from gatewright.compiler.stream import Rate, design_stream
+from gatewright.design import Design
+from gatewright.errors import DoesNotFitError, GatewrightError
+from gatewright.passes import Options, Survey, lower, survey
+from gatewright.passes.load import ModelSource
+from gatewright.passes.options import InputShape
+from gatewright.pictures import Preprocess, Source
+from gatewright.runtime.folder import files_to_keep, write_folder
+from gatewright.runtime.tools import Progress, silent
+
+ARCHITECTURES = ("auto", "stream")
+LANGUAGES = ("verilog",)
+Numbers = float | Sequence[float]
+
+
+def compile(
+    model: ModelSource,
+    output: str | Path,
+    *,
+    board: str | Path,
+    calib: Source | None = None,
+    input_shape: InputShape = None,
+    mean: Numbers = 0,
+    std: Numbers = 255,
+    bgr: bool = False,
+    arch: str = "auto",
+    lang: str = "verilog",
+    pixels_per_clock: float | None = None,
+    fps: float | None = None,
+    endless: bool = False,
+    cut: Sequence[str] = (),
+    name: str | None = None,
+    dump_dir: str | Path | None = None,
+    progress: Progress = silent,
+) -> Design:
+    """Compile an ONNX model into the folder `output`. docs/commands.md explains the options."""
+    for option, value, known in (("--arch", arch, ARCHITECTURES), ("--lang", lang, LANGUAGES)):
+        if value.lower() not in known:
+            raise GatewrightError(f"{option} {value} is not available. Choose {' or '.join(known)}.")
+    if name is not None:
+        check_name(name)
+    chip, rate = load_board(board), Rate(pixels_per_clock, fps)
+    files_to_keep(output)  # to refuse a foreign folder before the work is done
+
+    preprocess = Preprocess(_numbers(mean), _numbers(std), bgr)
+    lowered = lower(model, calib, Options(input_shape, preprocess, _names(cut), endless, dump_dir), progress)
+    progress("Planning the hardware")
+    design = design_stream(lowered.graph, chip, rate, endless)
+    progress("Writing Verilog")
+    stem = Path(model).stem if isinstance(model, str | Path) else model.graph.name
+    write_folder(output, *build_files(lowered, design, stem, name))
+    return Design(output, progress)
+
+
+@dataclass(frozen=True)
+class Check:
+    """With a board, `fits` says whether the model fits it, and `fit` gives the estimate or the reason why not."""
+
+    survey: Survey
+    fits: bool | None = None
+    fit: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def ok(self) -> bool:
+        return not self.survey.refused and self.fits is not False
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"ok": self.ok, **self.survey.to_dict(), "fits": self.fits, **self.fit}
+
+
+def check(
+    model: ModelSource,
+    *,
+    board: str | Path | None = None,
+    input_shape: InputShape = None,
+    pixels_per_clock: float | None = None,
+    fps: float | None = None,
+    endless: bool = False,
+    cut: Sequence[str] = (),
+) -> Check:
+    """What would go to hardware, to the host, or be refused, and whether it would fit `board`."""
+    chip, rate = load_board(board) if board else None, Rate(pixels_per_clock, fps)
+    found = survey(model, Options(input_shape, cut=_names(cut), endless=endless))
+    if chip is None or found.graph is None:
+        return Check(found)
+    try:
+        design = design_stream(found.graph, chip, rate, endless)
+    except DoesNotFitError as error:
+        return Check(found, False, {"board": chip.name, "reason": str(error)})
+    return Check(
+        found,
+        True,
+        {"board": chip.name, "pixels_per_clock": design.pixels_per_clock, "estimate": design.estimate()},
+    )
+
+
+def _numbers(values: Numbers) -> tuple[float, ...]:
+    return tuple(map(float, np.atleast_1d(values)))
+
+
+def _names(names: Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)

@@ -1,0 +1,83 @@
+"""A compiled design, and what can be done with it."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gatewright.errors import GatewrightError
+from gatewright.pictures import Source
+from gatewright.runtime.folder import BuildFolder
+from gatewright.runtime.model_parts import ModelParts
+from gatewright.runtime.simulation import Simulator
+from gatewright.runtime.synthesis import Synthesis, synthesise
+from gatewright.runtime.tools import Progress, silent
+from gatewright.runtime.verification import Verification, endless_strip, verify
+
+
+class Design:
+    """The build folder at `path`. `progress` is called with a line of text at each long step."""
+
+    def __init__(self, path: str | Path, progress: Progress = silent) -> None:
+        self._build = BuildFolder.open(path)
+        self._progress = progress
+
+    @property
+    def path(self) -> Path:
+        return self._build.path
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        return self._build.manifest
+
+    def verify(
+        self,
+        inputs: Source | None = None,
+        *,
+        stall: bool = False,
+        seed: int = 0,
+        waveform: str | Path | None = None,
+    ) -> Verification:
+        """Simulate `inputs` and some random frames, and compare every layer with onnxruntime.
+
+        `stall` stalls all ports at random. `waveform` names a VCD file for the first frame.
+        """
+        if seed < 0:
+            raise GatewrightError(f"The seed must not be negative, and is {seed}.")
+        parts = ModelParts(self._build)
+        samples = None if inputs is None else parts.samples(inputs)
+        names = samples.names if samples else []
+        frames = zip(names, map(parts.encode, samples or ()), strict=True)
+        simulator = Simulator(self._build, self._progress, Path(waveform) if waveform else None)
+        return verify(simulator, parts.expect, frames, len(names), stall, seed, self._progress)
+
+    def run(self, inputs: Source) -> dict[str, np.ndarray]:
+        """The model's outputs by name, computed by the simulated RTL. Several samples join on axis 0."""
+        parts = ModelParts(self._build)
+        samples = parts.samples(inputs)
+        simulator = Simulator(self._build, self._progress)
+        heights = [layout.height for layout in simulator.outputs]
+        results = []
+        for name, sample in zip(samples.names, samples, strict=True):
+            self._progress(f"Simulating {name}")
+            codes = parts.encode(sample)
+            trace = simulator.run(endless_strip(simulator, codes) if simulator.endless else codes, heights)
+            if trace.problems:
+                raise GatewrightError(trace.problems[0])
+            results.append(
+                parts.decode(
+                    [rows[:height] for rows, height in zip(trace.outputs, heights, strict=True)], sample
+                )
+            )
+        if len(results) == 1:
+            return results[0]
+        return {
+            name: np.concatenate([np.atleast_1d(result[name]) for result in results]) for name in results[0]
+        }
+
+    def synth(self) -> Synthesis:
+        """Count the design's cells and logic depth with Yosys."""
+        return synthesise(self._build, self._progress)
+
+    def __repr__(self) -> str:
+        return f"Design({str(self.path)!r})"

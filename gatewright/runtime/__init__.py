@@ -1,0 +1,1 @@
+"""Works on build folders: writing them, simulation, verification and synthesis."""

@@ -1,0 +1,93 @@
+"""Builds a design and its bench into a program, once for each content."""
+
+import os
+import re
+import shutil
+import sys
+import tempfile
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from gatewright.errors import GatewrightError
+from gatewright.runtime.cache import cached
+from gatewright.runtime.folder import BuildFolder
+from gatewright.runtime.tools import Progress, run_tool
+
+OLDEST_VERSION = (5, 6)
+OPTIONS = "--cc --exe --top-module bench -Wno-fatal -Wno-lint -Wno-style --x-assign fast --x-initial unique --no-timing"
+# The top module and the ports of its kernels. Every adder would make gigabytes.
+TRACE_OPTIONS = "--trace --trace-depth 3 --trace-max-width 65536"
+# Splitting lets big designs use every core, but each piece parses the headers again.
+SPLIT_OPTIONS = "--output-split 60000 --output-split-cfuncs 1000"
+MAKE_OPTIONS = "OPT_FAST=-O1 OPT_SLOW=-O0 OPT_GLOBAL=-O1"
+
+
+@dataclass(frozen=True)
+class Verilator:
+    path: Path
+    version: str
+
+    def run(self, what: str, command: list[str], folder: Path) -> str:
+        # A Verilator from conda-forge expects the compiler that was installed beside it.
+        search = f"{self.path.parent}{os.pathsep}{os.environ.get('PATH', '')}"
+        outer_make = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL")
+        environment = {key: value for key, value in os.environ.items() if key not in outer_make}
+        return run_tool(what, command, folder, environment | {"PATH": search})
+
+
+@cache
+def find_verilator() -> Verilator:
+    found = shutil.which("verilator") or shutil.which("verilator", path=Path(sys.executable).parent)
+    advice = (
+        "Install it with `apt install verilator g++ make`, `brew install verilator`, or from conda-forge."
+    )
+    if not found:
+        raise GatewrightError(f"Simulation needs Verilator, which is not on PATH. {advice}")
+    path = Path(found).resolve()
+    version = run_tool("Verilator", [path, "--version"]).strip()
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_VERSION:
+        raise GatewrightError(f"Simulation needs Verilator 5.006 or newer, not {version}. {advice}")
+    return Verilator(path, version)
+
+
+def build_simulator(build: BuildFolder, trace: bool, progress: Progress) -> Path:
+    verilator = find_verilator()
+    sources = [
+        *build.rtl_files(),
+        *(build.file(f"sim/{name}") for name in ("bench_parts.sv", "bench.sv", "harness.cpp")),
+    ]
+    options = f"{OPTIONS} {SPLIT_OPTIONS} {TRACE_OPTIONS if trace else ''}".split()
+    settings = f"{verilator} {options} {MAKE_OPTIONS}"
+
+    def make(result: Path) -> None:
+        # Make cannot work in a path with spaces, so the sources are copied to a plain one.
+        with tempfile.TemporaryDirectory(prefix="gatewright.") as scratch:
+            work = Path(scratch)
+            for source in sources:
+                shutil.copy(source, work)
+            progress("Translating the design with Verilator")
+            verilator.run(
+                "Verilator", ["verilator", *options, "--Mdir", ".", *(s.name for s in sources)], work
+            )
+            progress("Compiling the simulator")
+            _compile(verilator, work, settings)
+            shutil.copy(work / "Vbench", result)
+
+    return cached("simulators", [settings, *sources], make) / "Vbench"
+
+
+def _compile(verilator: Verilator, work: Path, settings: str) -> None:
+    make = ["make", "-f", "Vbench.mk", f"-j{os.cpu_count()}", *MAKE_OPTIONS.split()]
+    library = sorted(
+        {f"{name}.o" for name in re.findall(r"\bverilated\w*", (work / "Vbench_classes.mk").read_text())}
+    )
+
+    def make_library(result: Path) -> None:
+        verilator.run("The C++ compiler", [*make, *library], work)
+        for name in library:
+            shutil.copy(work / name, result)
+
+    # Verilator's own library takes longer to compile than a small design, and is the same for all.
+    shutil.copytree(cached("libraries", [settings, *library], make_library), work, dirs_exist_ok=True)
+    verilator.run("The C++ compiler", [*make, *(f"--assume-old={name}" for name in library)], work)

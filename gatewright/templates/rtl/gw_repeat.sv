@@ -1,0 +1,80 @@
+// Repeats or drops items of BEATS beats, such as pixels or rows, in a cycle of PASSES passes.
+// A pass takes a new item or replays the one before, and emits it or not.
+module gw_repeat #(
+    parameter int WIDTH  = 8,
+    parameter int BEATS  = 4,
+    parameter bit BLOCK  = 0,
+    parameter int PASSES = 2,
+    // With PATTERN = 0, only pass 0 takes and every pass emits. With 1, TAKES and EMITS have a bit a pass.
+    parameter bit PATTERN = 0,
+    parameter [(PATTERN ? PASSES : 1)-1:0] TAKES = 1,
+    parameter [(PATTERN ? PASSES : 1)-1:0] EMITS = 1
+) (
+    input  logic clk,
+    input  logic rst,
+
+    input  logic in_valid,
+    output logic pop,
+    input  logic [WIDTH-1:0] in_data,
+
+    input  logic room,
+    output logic claim,
+    output logic push,
+    output logic [WIDTH-1:0] out_data
+);
+  if (PASSES < 2 || !TAKES[0]) begin : g_check
+    initial $fatal(1, "PASSES must be at least 2, and the first pass must take");
+  end
+
+  logic takes, emits, arriving, last_beat, last_pass;
+  logic [$clog2(BEATS > 1 ? BEATS : 2)-1:0] beat;
+  logic [$clog2(PASSES)-1:0] pass;
+
+  wire step = (in_valid || !takes) && (room || !emits);
+  wire next_pass = step && last_beat;
+  assign pop   = step && takes;
+  assign claim = step && emits;
+
+  gw_counter #(.LENGTH(BEATS)) beats (.clk, .rst, .step, .value(beat), .last(last_beat));
+  gw_counter #(.LENGTH(PASSES)) passes (.clk, .rst, .step(next_pass), .value(pass), .last(last_pass));
+  gw_delay #(.CLOCKS(2)) pushes (.clk, .rst, .in(claim), .out(push));
+
+  if (PATTERN) begin : g_pattern
+    localparam [PASSES-1:0] NEXT_TAKES = {TAKES[0], TAKES[PASSES-1:1]};
+    localparam [PASSES-1:0] NEXT_EMITS = {EMITS[0], EMITS[PASSES-1:1]};
+    wire unused = last_pass;
+
+    always_ff @(posedge clk) begin
+      if (rst) {takes, emits} <= {1'b1, EMITS[0]};
+      else if (next_pass) {takes, emits} <= {NEXT_TAKES[pass], NEXT_EMITS[pass]};
+    end
+  end else begin : g_uniform
+    wire unused = &{1'b0, pass};
+    assign emits = EMITS[0];
+
+    always_ff @(posedge clk) begin
+      if (rst) takes <= 1'b1;
+      else if (next_pass) takes <= last_pass;
+    end
+  end
+
+  always_ff @(posedge clk) arriving <= pop;
+
+  if (BEATS == 1) begin : g_register
+    wire unused = &{1'b0, beat, BLOCK};
+    always_ff @(posedge clk) if (arriving) out_data <= in_data;
+  end else begin : g_memory
+    logic [$clog2(BEATS)-1:0] arriving_beat;
+    logic [WIDTH-1:0] stored;
+
+    always_ff @(posedge clk) begin
+      arriving_beat <= beat;
+      out_data      <= arriving ? in_data : stored;
+    end
+
+    gw_ram #(.WIDTH(WIDTH), .DEPTH(BEATS), .BLOCK(BLOCK)) ram (
+        .clk, .write(arriving), .write_address(arriving_beat), .write_data(in_data),
+        .read_address(beat), .read_data(stored)
+    );
+  end
+endmodule

@@ -1,0 +1,51 @@
+// A simulation model of the part of AMD's DSP48E2 that Gatewright uses: one register on each of A, B, C,
+// M and P, and P = A * B + Z. It follows the cell's documented behaviour (UG579) and stops on any other use.
+// Synthesis tools define SYNTHESIS and bring the real cell. The second guard lets two designs share a run.
+`ifndef SYNTHESIS
+`ifndef DSP48E2_MODEL
+`define DSP48E2_MODEL
+module DSP48E2 #(
+    parameter int AREG = 1, BREG = 1, CREG = 1, MREG = 1, PREG = 1,
+    parameter int OPMODEREG = 1, ALUMODEREG = 1, INMODEREG = 1, CARRYINREG = 1, CARRYINSELREG = 1
+) (
+    input  logic CLK,
+    input  logic [29:0] A,
+    input  logic [17:0] B,
+    input  logic [47:0] C, PCIN,
+    input  logic [8:0] OPMODE,
+    input  logic [3:0] ALUMODE,
+    input  logic [4:0] INMODE,
+    input  logic CARRYIN,
+    input  logic [2:0] CARRYINSEL,
+    input  logic CEA2, CEB2, CEC, CEM, CEP,
+    input  logic RSTA, RSTB, RSTC, RSTM, RSTP,
+    output logic [47:0] P, PCOUT
+);
+  if (AREG != 1 || BREG != 1 || CREG != 1 || MREG != 1 || PREG != 1
+      || OPMODEREG + ALUMODEREG + INMODEREG + CARRYINREG + CARRYINSELREG != 0) begin : g_check
+    initial $fatal(1, "this register setting of DSP48E2 is not modelled");
+  end
+
+  logic signed [26:0] a;
+  logic signed [17:0] b;
+  logic signed [47:0] m;
+  logic [47:0] c;
+  wire unused = &{1'b0, A[29:27]};  // the multiplier sees 27 bits
+
+  wire [2:0] z_choice = OPMODE[6:4];
+  wire [47:0] z = z_choice == 3'b001 ? PCIN : z_choice == 3'b010 ? P : z_choice == 3'b011 ? c : '0;
+  wire modelled = {OPMODE[8:6], OPMODE[3:0], ALUMODE, INMODE, CARRYINSEL} == {3'b000, 4'b0101, 12'b0};
+
+  always @(posedge CLK) begin
+    if (!modelled) $fatal(1, "this mode of DSP48E2 is not modelled");
+    if (RSTA) a <= '0; else if (CEA2) a <= A[26:0];
+    if (RSTB) b <= '0; else if (CEB2) b <= B;
+    if (RSTC) c <= '0; else if (CEC) c <= C;
+    if (RSTM) m <= '0; else if (CEM) m <= a * b;
+    if (RSTP) P <= '0; else if (CEP) P <= m + z + 48'(CARRYIN);
+  end
+
+  assign PCOUT = P;
+endmodule
+`endif
+`endif

@@ -1,0 +1,234 @@
+"""Seeded random graphs of the integer IR, and a way to put one through the simulator."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gatewright import Design
+from gatewright.compiler import ops
+from gatewright.compiler.boards import load_board
+from gatewright.compiler.build import build_files
+from gatewright.compiler.export import to_onnx
+from gatewright.compiler.ir import Graph, Tensor
+from gatewright.compiler.lowered import Lowered, Port
+from gatewright.compiler.ops import Requantize, Window
+from gatewright.compiler.stream import Rate, design_stream
+from gatewright.errors import InvalidGraphError
+from gatewright.runtime.folder import write_folder
+
+MOST_VALUES = 6000
+
+
+def build(graph, folder, board="ku3p", rate=1.0, endless=False):
+    """A `Design` whose model is the graph alone."""
+
+    def port(tensor):
+        return Port(
+            tensor.name, (1, tensor.channels, tensor.height, tensor.width), "NCHW", tensor, (1,), (0,)
+        )
+
+    inputs, outputs = list(map(port, graph.inputs)), list(map(port, graph.outputs))
+    shapes = {each.name: each.shape for each in inputs}
+    lowered = Lowered(graph, to_onnx(graph, endless), inputs, outputs, graph.macs, 0, input_shapes=shapes)
+    design = design_stream(graph, load_board(board), Rate(rate), endless)
+    write_folder(folder, *build_files(lowered, design, "graph"))
+    return Design(folder)
+
+
+class Maker:
+    """Each method in `KINDS` appends a few ops to `x` and returns their result."""
+
+    KINDS = (
+        "conv",
+        "grouped_conv",
+        "max_pool",
+        "lookup",
+        "upsample",
+        "depth_to_space",
+        "patches",
+        "select",
+        "residual",
+        "concat",
+        "gate",
+        "resample",
+        "squeeze_excite",
+        "dense",
+    )
+
+    def __init__(self, seed, height=None, width=None, channels=None, bits=None):
+        self.random = np.random.default_rng(seed)
+        shape = (
+            height or self.number(3, 14),
+            width or self.number(3, 23),
+            channels or self.pick(1, 1, 2, 3, 4),
+        )
+        self.graph = Graph(inputs=[Tensor("x", *shape, bits or self.pick(8, 8, 8, 4))])
+
+    def number(self, low, high):
+        return int(self.random.integers(low, high + 1))
+
+    def pick(self, *options):
+        return options[self.number(0, len(options) - 1)]
+
+    def integers(self, low, high, *shape):
+        return self.random.integers(low, high + 1, shape)
+
+    def add(self, kind, inputs, *fields):
+        return self.graph.add(kind(f"t{len(self.graph.ops)}", tuple(inputs), *fields))
+
+    def accumulating(self, kind, inputs, channels, *fields, spread=None):
+        """With a requantizer that centres the accumulator's range, so that few codes clip."""
+        zeros = np.zeros(channels, np.int64)
+        draft = kind("draft", tuple(inputs), Requantize(zeros, zeros + 1, 0, zeros), *fields)
+        draft.output_shape()
+        low, high = draft.accumulator_range()
+        top, floor = self.pick(255, 255, 255, 15, 100), self.pick(0, 0, 0, 3)
+        scale = top / np.maximum((high - low) * (spread or 0.6), 1)
+        shift = max(0, int(self.pick(1, 2, 3, 3, 20) - np.log2(scale.min())))
+        multiplier = np.maximum(np.rint(scale * 2.0**shift), 1).astype(np.int64)
+        slope = self.pick(None, None, None, multiplier // 3, -multiplier)
+        zero = self.pick(zeros + top // 2, zeros + top // 3, self.integers(0, top, channels))
+        bias = self.integers(-3, 3, channels) - (low + high) // 2
+        scaling = Requantize(bias, multiplier, shift, zero, floor, top, slope, self.pick(False, False, True))
+        return self.add(kind, inputs, scaling, *fields)
+
+    def window(self):
+        def pair(*options):
+            return self.pick(*options), self.pick(*options)
+
+        kernel = pair(1, 2, 3, 3, 4, 5)
+        pads = pair(0, 0, 1, 1, 2, 3, -1) + pair(0, 0, 1, 1, 2, 3, -1)
+        return Window(kernel, pair(1, 1, 1, 2, 3), pair(1, 1, 1, 2), pads)
+
+    def same_window(self):
+        rows, columns = self.pick(1, 3, 3, 5), self.pick(1, 3, 3)
+        return Window((rows, columns), pads=(rows // 2, columns // 2) * 2)
+
+    def codes(self, x):
+        return self.pick(
+            self.integers(0, x.max_code, x.channels), np.full(x.channels, self.number(0, x.max_code))
+        )
+
+    def conv(self, x, window=None, outputs=None, groups=1):
+        window, outputs = window or self.window(), outputs or self.pick(1, 2, 3, 4, 6, 8)
+        largest = self.pick(127, 127, 7, 1)
+        weights = self.integers(
+            -largest - self.pick(0, 1), largest, outputs, x.channels // groups, *window.kernel
+        )
+        weights = (weights * (self.random.random(weights.shape) > self.pick(0, 0, 0.5))).astype(np.int8)
+        spread = 1 / np.sqrt(weights[0].size)
+        return self.accumulating(
+            ops.Conv, [x], outputs, weights, self.codes(x), window, groups, spread=spread
+        )
+
+    def grouped_conv(self, x):
+        x = self.conv(x, Window(), self.pick(4, 6, 8))
+        groups = self.pick(2, x.channels, x.channels // 2)
+        return self.conv(x, outputs=groups * self.pick(1, 1, 2), groups=groups)
+
+    def max_pool(self, x):
+        return self.add(ops.MaxPool, [x], self.pick(Window((2, 2), (2, 2)), self.window()))
+
+    def lookup(self, x):
+        bits = self.pick(8, 8, 5)
+        return self.add(ops.Lookup, [x], self.integers(0, 2**bits - 1, x.max_code + 1).astype(np.uint8), bits)
+
+    def upsample(self, x):
+        return self.add(ops.Upsample, [x], (self.number(1, 3), self.number(1, 3)))
+
+    def depth_to_space(self, x):
+        block = self.number(1, 3), self.number(1, 2)
+        x = self.conv(x, self.same_window(), block[0] * block[1] * self.number(1, 2))
+        return self.add(ops.DepthToSpace, [x], block)
+
+    def patches(self, x):
+        return self.add(
+            ops.Patches, [x], replace(self.window(), kernel=self.pick((1, 1), (2, 2), (1, 2))), self.codes(x)
+        )
+
+    def select(self, x):
+        return self.conv(
+            self.add(ops.SelectChannels, [x], self.integers(0, x.channels - 1, self.number(1, 5)))
+        )
+
+    def sum(self, *inputs):
+        channels = max(x.channels for x in inputs)
+        weights = self.pick(
+            self.integers(-90, 90, len(inputs), channels), np.full((len(inputs), channels), 3)
+        )
+        return self.accumulating(ops.Add, inputs, channels, weights)
+
+    def product(self, left, right):
+        channels = max(left.channels, right.channels)
+        zeros = np.stack([self.integers(0, x.max_code, channels) for x in (left, right)])
+        return self.accumulating(ops.Mul, (left, right), channels, zeros)
+
+    def residual(self, x):
+        return self.sum(x, self.conv(self.conv(x, self.same_window()), self.same_window(), x.channels))
+
+    def concat(self, x):
+        x = self.add(ops.Patches, [x], Window(pads=(0, 0, x.height % 2, x.width % 2)), self.codes(x))
+        small = self.conv(self.add(ops.MaxPool, [x], Window((2, 2), (2, 2))), self.same_window())
+        return self.add(ops.Concat, [self.add(ops.Upsample, [small], (2, 2)), x])
+
+    def gate(self, x):
+        return self.product(x, self.conv(x, self.same_window(), self.pick(1, x.channels)))
+
+    def taps(self, size):
+        count, width = self.number(max(1, size // 2), 2 * size), self.number(1, 3)
+        centres = np.arange(count)[:, None] * size // count
+        indices = np.clip(centres + self.integers(-1, 1, count, width), 0, size - 1)
+        return ops.Taps(indices, self.integers(self.pick(0, 1), self.pick(1, 4, 200), count, width))
+
+    def resample(self, x):
+        rows, columns = (self.pick(None, self.taps(size), self.taps(size)) for size in x.shape[:2])
+        return self.accumulating(ops.Resample, [x], x.channels, rows, columns)
+
+    def squeeze_excite(self, x):
+        pooled = self.pick(0, 1)
+        vector = self.add(ops.GlobalMax, [x]) if pooled else self.accumulating(ops.GlobalSum, [x], x.channels)
+        return self.pick(self.product, self.sum)(x, self.conv(vector, Window(), x.channels))
+
+    def dense(self, x):
+        if x.pixels * x.channels > 300:
+            x = self.add(ops.MaxPool, [x], Window((3, 3), (3, 4), pads=(0, 0, 2, 2)))
+        return self.conv(self.add(ops.Flatten, [x]), Window())
+
+    def chain(self, kinds, endless=False):
+        """Tries each kind until it gives ops that are valid and small."""
+        x = self.graph.inputs[0]
+        for kind in kinds:
+            for _ in range(30):
+                count = len(self.graph.ops)
+                try:
+                    result = getattr(self, kind)(x)
+                    new = self.graph.ops[count:]
+                    small = all(
+                        np.prod(op.output.shape) <= MOST_VALUES and op.macs < 40 * MOST_VALUES for op in new
+                    )
+                    if small and not (endless and any(op.needs_whole_frame for op in new)):
+                        x = result
+                        break
+                except InvalidGraphError:
+                    pass
+                del self.graph.ops[count:]
+        if not self.graph.ops:
+            x = self.lookup(x)
+        inner = self.pick(*self.graph.ops).output
+        self.graph.outputs = [x, inner] if inner != x and self.pick(0, 0, 1) else [x]
+        return self.graph
+
+
+def random_case(seed):
+    """A graph, and the keywords of `build`."""
+    maker = Maker(seed)
+    endless = maker.pick(False, False, False, True)
+    graph = maker.chain(
+        [maker.pick(*Maker.KINDS, "conv", "conv") for _ in range(maker.number(1, 4))], endless
+    )
+    rate = maker.pick(1 / 64, 1 / 9, 0.25, 0.5, 1, 1, 2, 3, 4)
+    return graph, {
+        "rate": rate,
+        "endless": endless,
+        "board": maker.pick("ku3p", "ku3p", "kv260", "pynq-z2", "ulx3s"),
+    }
