@@ -19,15 +19,17 @@ from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.case.test_case import TestCase
 
-from gatewright.compiler.reference import run_model
+from gatewright.compiler.lowered import Lowered
+from gatewright.compiler.reference import Session, run_model
 from gatewright.errors import GatewrightError
 from gatewright.passes import lower, opt, survey
 from gatewright.passes.importers import HANDLERS
 from gatewright.passes.importers.unary import TABLE_OPS
 from gatewright.passes.prepare.expand_qoperators import FLOAT_OPS
 from gatewright.passes.protos import replace_all
-from gatewright.passes.rewrite import REWRITES
+from gatewright.pictures import change_layout
 
+Tensors = dict[str, np.ndarray]
 JOINING_OPS = {"Add", "Sub", "Mul", "Sum", "Mean", "Concat"}
 # The hardware has these only as steps inside a spelled-out function.
 STEPS_ONLY = {
@@ -42,9 +44,8 @@ STEPS_ONLY = {
     "Less",
     "LessOrEqual",
 }
-# The integer result must be this near, as a share of the largest value in play. Near a table's pole or
-# jump, half an input code makes any difference, so there only most of the values must be.
-INTEGER_TOLERANCE, TABLE_SHARE = 0.02, 0.9
+# As shares of the largest value in play.
+FLOAT_TOLERANCE, INTEGER_TOLERANCE = 1e-3, 0.02
 
 
 def supported_cases() -> Iterator[TestCase]:
@@ -84,33 +85,54 @@ def bind_constants(case: TestCase) -> tuple[onnx.ModelProto, dict[str, np.ndarra
     return model, feeds
 
 
+def as_hardware_sees(lowered: Lowered, feeds: Tensors) -> Tensors:
+    """The inputs rounded to their codes. At a function's jump, that alone changes the result."""
+    codes = run_model(lowered.model, feeds, [port.tensor.name for port in lowered.inputs])
+    rounded = dict(feeds)
+    for port in lowered.inputs:
+        scale, zero = (
+            np.array(values, np.float32)[:, None, None] for values in (port.scale, port.zero_point)
+        )
+        rounded[port.name] = change_layout((codes[port.tensor.name] - zero) * scale, "NCHW", port.layout)
+    return rounded
+
+
+def mismatch(actual: Tensors, expected: Tensors, feeds: Tensors, tolerance: float) -> str:
+    largest = max(np.abs(values.astype(float)).max() for values in (*expected.values(), *feeds.values()))
+    for name, values in expected.items():
+        if actual[name].shape != values.shape:
+            return f"{name} has the shape {actual[name].shape}, not {values.shape}"
+        error = np.abs(actual[name].astype(float) - values).max()
+        if not error <= tolerance * largest:
+            return f"{name} is off by {error:.3g}"
+    return ""
+
+
 def judge(case: TestCase) -> tuple[str, str]:
     """Whether the test "agrees", is "refused" or "differs", and why."""
     model, feeds = bind_constants(case)
-    is_table = model.graph.node[0].op_type in (*TABLE_OPS, "Round", "Floor")
     try:
         if refused := survey(model).refused:
             return "refused", str(refused[0])
-        layers = run_model(opt(model, [REWRITES[0].name]).model, feeds)
-        integers = run_model(lower(model, feeds).model, feeds)
     except GatewrightError as error:
         return "refused", str(error)
-    for value, data in zip(model.graph.output, case.data_sets[0][1], strict=True):
-        expected = as_array(data).astype(np.float64)
-        for stage, results in (("float", layers), ("integer", integers)):
-            actual = results[value.name].astype(np.float64)
-            if actual.shape != expected.shape:
-                return "differs", f"the {stage} result has the shape {actual.shape}, not {expected.shape}"
-            largest = max(np.abs(values.astype(np.float64)).max() for values in (expected, *feeds.values()))
-            slack = (
-                INTEGER_TOLERANCE * largest
-                if stage == "integer"
-                else 1e-5 * largest + 1e-3 * np.abs(expected)
-            )
-            if np.mean(np.abs(actual - expected) <= slack) < (
-                TABLE_SHARE if stage == "integer" and is_table else 1
-            ):
-                return "differs", f"the {stage} result is off by {np.abs(actual - expected).max():.3g}"
+    expected = {
+        value.name: as_array(data)
+        for value, data in zip(model.graph.output, case.data_sets[0][1], strict=True)
+    }
+    layers = Session(opt(model, ["fuse"]).model, optimise=False)
+    if problem := mismatch(layers.run(feeds), expected, feeds, FLOAT_TOLERANCE):
+        return "differs", f"in float, {problem}"
+    # An input that is one value throughout would be taken for blank data, so it gets a shifted copy.
+    lowered = lower(
+        model,
+        {name: np.stack([values, values + (values.min() == values.max())]) for name, values in feeds.items()},
+    )
+    is_table = model.graph.node[0].op_type in (*TABLE_OPS, "Round", "Floor")
+    for name, values in layers.run(as_hardware_sees(lowered, feeds)).items() if is_table else ():
+        expected[name] = np.where(np.isnan(values), expected[name], values)
+    if problem := mismatch(run_model(lowered.model, feeds), expected, feeds, INTEGER_TOLERANCE):
+        return "differs", f"in integers, {problem}"
     return "agrees", ""
 
 

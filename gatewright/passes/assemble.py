@@ -27,7 +27,6 @@ def assemble(
     network: Network, graph: Graph, encoders: Sequence[Formula], results: Sequence[Result]
 ) -> onnx.ModelProto:
     """`encoders` turn float NCHW tensors into the graph's inputs, and `results` write its outputs as such."""
-    source = network.source
     builder = OnnxBuilder(network.taken_names)
     for entry, tensor, encode in zip(network.inputs, graph.inputs, encoders, strict=True):
         values = entry.name if entry.dtype == np.float32 else builder.cast(entry.name, np.float32)
@@ -41,15 +40,30 @@ def assemble(
             values = builder.cast(whole, entry.dtype.type)
         builder.node("Identity", values, output=entry.name)
 
-    used = {name for node in network.tail for name in protos.reads(node)}
-    used.update(value.name for value in source.graph.output)
-    constants = [*builder.initializers, *(t for t in source.graph.initializer if t.name in used)]
-    nodes = [*builder.nodes, *network.tail]
+    return _with_tail(network, builder, network.source.graph.input)
+
+
+def tail_model(network: Network) -> onnx.ModelProto:
+    """The float tail alone, from the model's inputs and the tensors that the hardware hands over."""
+    graph = network.source.graph
+    types = protos.types_of(graph)
+    handed_over = [helper.make_value_info(entry.name, types[entry.name]) for entry in network.outputs]
+    return _with_tail(network, OnnxBuilder(), [*graph.input, *handed_over])
+
+
+def _with_tail(
+    network: Network, builder: OnnxBuilder, inputs: Sequence[onnx.ValueInfoProto]
+) -> onnx.ModelProto:
+    graph = network.source.graph
+    used = {name for node in network.tail for name in protos.reads(node)} | {
+        value.name for value in graph.output
+    }
+    constants = [*builder.initializers, *(tensor for tensor in graph.initializer if tensor.name in used)]
     body = helper.make_graph(
-        nodes, source.graph.name or "model", source.graph.input, source.graph.output, constants
+        [*builder.nodes, *network.tail], graph.name or "model", inputs, graph.output, constants
     )
     domains = {"", *(node.domain for node in network.tail)}
-    opsets = [entry for entry in source.opset_import if entry.domain in domains]
+    opsets = [entry for entry in network.source.opset_import if entry.domain in domains]
     return helper.make_model_gen_version(body, opset_imports=opsets, producer_name="gatewright")
 
 

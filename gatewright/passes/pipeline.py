@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
-import onnx
 
 from gatewright.compiler.lowered import Lowered, Port
 from gatewright.compiler.reference import Session
 from gatewright.errors import GatewrightError
 from gatewright.passes import endless, protos
-from gatewright.passes.assemble import assemble, float_model
+from gatewright.passes.assemble import assemble, float_model, tail_model
 from gatewright.passes.base import Dumps
 from gatewright.passes.host_split import Split, refusal, split_model
 from gatewright.passes.layers import is_uniform
@@ -110,7 +109,8 @@ def build_network(source: ModelSource, options: Options, dumps: Dumps) -> Split:
         split.refused += endless.whole_frame_nodes(network)
     if split.refused:
         return split
-    _check_tail(network)
+    # A few standard operators have no kernel in onnxruntime. Its message names the node.
+    Session(tail_model(network), optimise=False, threads=1)
     if dumps:
         dumps.write("import", float_model(network))
     for rewrite in REWRITES:
@@ -118,27 +118,6 @@ def build_network(source: ModelSource, options: Options, dumps: Dumps) -> Split:
         if dumps:
             dumps.write(rewrite.name, float_model(network))
     return replace(split, network=network)
-
-
-def _check_tail(network: Network) -> None:
-    """Some operators have no kernel in onnxruntime. Its message names the node."""
-    if network.tail:
-        source = network.source
-        types = protos.types_of(source.graph)
-        given = [
-            *source.graph.input,
-            *(onnx.helper.make_value_info(e.name, types[e.name]) for e in network.outputs),
-        ]
-        read = {name for node in network.tail for name in protos.reads(node)}
-        constants = [tensor for tensor in source.graph.initializer if tensor.name in read]
-        graph = onnx.helper.make_graph(network.tail, "tail", given, [], constants)
-        tail = onnx.helper.make_model_gen_version(graph, opset_imports=source.opset_import)
-        Session(
-            tail,
-            filter(None, (name for node in network.tail for name in node.output)),
-            optimise=False,
-            threads=1,
-        )
 
 
 def quantize_on_noise(network: Network, preprocess: Preprocess, count: int) -> Quantized:
@@ -162,6 +141,8 @@ def _quantize_on_data(
         source, _input_shapes(network), preprocess, layouts, MAX_STRETCH if is_tiled else np.inf
     )
     calibration = calibrate(network, frames_of(samples, network, progress), len(samples))
+    if calibration.not_finite:
+        raise GatewrightError(f"the calibration data makes NaN or infinity in {calibration.not_finite[0]!r}")
     if all(map(calibration.is_blank, network.graph.inputs)):
         raise GatewrightError(
             "the calibration data is blank: give samples like those that the model will see"

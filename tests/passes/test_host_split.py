@@ -85,6 +85,10 @@ def test_the_survey_has_the_structure_of_the_compile():
     assert list(survey(model).graph.tensors()) == list(compiled(model).graph.tensors())
 
 
+def test_the_survey_survives_noise_outside_a_functions_domain():
+    assert survey(between_convs("b = Log(a)")).graph is not None
+
+
 def test_a_named_cut_moves_layers_to_the_host():
     lowered = compiled(between_convs("r = Relu(a) b = LRN<size=3>(r)"), cut=("r",))
     assert [port.name for port in lowered.outputs] == ["r"]

@@ -159,6 +159,11 @@ MOVES = {
     "uneven split": ("p, b = Split<axis=1>(a, parts)", 3),
     "gather": ("b = Gather<axis=1>(a, picks)", 3),
     "shuffle": ("p = Reshape(a, groups) q = Transpose<perm=[0,2,1,3,4]>(p) b = Reshape(q, whole)", 4),
+    "two shuffles": (
+        "c = Concat<axis=1>(a, a, x) p = Reshape(c, thirds) q = Transpose<perm=[0,2,1,3,4]>(p) "
+        "r = Reshape(q, twelve) s = Reshape(r, thirds) t = Transpose<perm=[0,2,1,3,4]>(s) b = Reshape(t, twelve)",
+        12,
+    ),
     "depth to space": ("b = DepthToSpace<blocksize=2>(a)", 1),
     "space to depth": ("b = SpaceToDepth<blocksize=2>(a)", 16),
     "spelled-out shuffle": (
@@ -180,6 +185,8 @@ def test_data_movement(name):
     shapes = {
         "groups": [1, 2, 2, 8, 10],
         "whole": [1, 4, 8, 10],
+        "thirds": [1, 3, 4, 8, 10],
+        "twelve": [1, 12, 8, 10],
         "blocks": [1, 1, 2, 2, 8, 10],
         "big": [1, 1, 16, 20],
     }

@@ -100,6 +100,34 @@ def test_awkward_weights_are_exact(changes):
     assert_exact(qdq_model("b = Identity(c)", **changes))
 
 
+@pytest.mark.parametrize("bias", [(0.0131, -0.27, 0.4, 1.1), (0.0131, 0, 0.25, -0.7)])
+def test_a_float_bias_is_exact(bias):
+    weights = RANDOM.integers(-2, 3, (4, 4, 3, 3)) * np.array([3, 1, 1, 5])[:, None, None, None]
+    model = qdq_model(
+        "b = Add(c, more)",
+        w=weights.astype(np.int8),
+        steps=floats(1, 1, 1, 1) / 16,
+        n=np.zeros(4, np.int32),
+        more=floats(*bias).reshape(4, 1, 1),
+    )
+    assert_exact(model)
+
+
+@pytest.mark.parametrize("tiny", [1e-5, 1e-7, 1e-9, 1e-12])
+def test_a_channel_that_batch_norm_nearly_silences_keeps_its_constant(tiny):
+    gains, offsets = floats(1.1, tiny, tiny, 0.9), floats(0.1, 0.07, 3.19, 0)
+    model = qdq_model(
+        "b = BatchNormalization(c, g, o, mean, variance)",
+        g=gains,
+        o=offsets,
+        mean=gains * 0,
+        variance=gains * 0 + 1,
+    )
+    feeds = {"x": RANDOM.normal(size=(1, 4, 8, 8))}
+    expected, actual = (run_model(each, feeds, optimise=False)["y"] for each in (model, lower(model).model))
+    assert np.mean(expected != actual) < 0.01
+
+
 def test_the_weights_are_kept():
     weights = RANDOM.integers(-128, 128, (4, 4, 3, 3), np.int8)
     (conv,) = lower(qdq_model("b = Relu(c)", w=weights)).graph.ops
@@ -221,7 +249,7 @@ def test_free_scales_are_within_one_step_on_few_values(tmp_path, form, per_chann
               a = Add(r, l) s = Sigmoid(a) m = Mul(s, r)
               j = Concat<axis=1>(m, a) p = MaxPool<kernel_shape=[2,2]>(j)
               q = AveragePool<kernel_shape=[3,3]>(p) g = GlobalAveragePool(q) f = Flatten(g)
-              e = Gemm<transB=1>(f, dense, bias) y = MatMul(e, last)"""
+              e = Gemm<transB=1>(f, dense, bias) o = MatMul(e, last) y = Softmax(o)"""
     model = model_of(body, w=(8, 4, 3, 3), bias=(8,), v=(8, 8, 3, 3), dense=(8, 16), last=(8, 6))
     samples = random_samples(model, 100)["x"]
     feeds = ({"x": sample} for sample in samples[:20])

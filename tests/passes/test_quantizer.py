@@ -191,6 +191,20 @@ def test_a_file_cut_short_anywhere_is_a_plain_error(tmp_path):
             lower(path, np.ones((1, 4, 8, 10)))
 
 
+def test_a_constant_of_the_wrong_size_is_a_plain_error():
+    model = one_conv()
+    model.graph.initializer[0].dims[0] = 7
+    with pytest.raises(GatewrightError, match=r"damaged.*'w'"):
+        lower(model, np.ones((1, 4, 8, 10)))
+
+
+@pytest.mark.parametrize("function", ["Log", "Sqrt"])
+def test_data_that_makes_nan_inside_the_model_is_a_plain_error(function):
+    model = between_convs(f"b = {function}(a)")
+    with pytest.raises(GatewrightError, match="NaN or infinity in 'b"):
+        lower(model, random_samples(model, 4))
+
+
 def test_external_data_is_read_and_its_absence_is_a_plain_error(tmp_path):
     path, data = tmp_path / "model.onnx", random_samples(one_conv(), 4)
     onnx.save(one_conv(), path, save_as_external_data=True, location="weights", size_threshold=0)

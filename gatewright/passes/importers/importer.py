@@ -109,6 +109,11 @@ class Importer:
             raise UnsupportedError(
                 str(error).split(": ", 1)[-1], "check the model and its input shape"
             ) from error
+        except (ValueError, IndexError, KeyError, TypeError, ZeroDivisionError) as error:
+            # ONNX's shape inference lets many contradictory attributes and operands through.
+            raise UnsupportedError(
+                f"its attributes and inputs do not fit together ({error})", "export the model again"
+            ) from error
         if node.unread:
             raise UnsupportedError(f"its attribute {min(node.unread)} is not supported")
         if result is None:
@@ -157,6 +162,14 @@ class Importer:
         else:
             layout = "NCHW" if len(view.axes) == 4 else "NCW"
         return Image(self.arrange(view, layout), layout)
+
+    def reshaped(self, view: View, shape: Shape) -> View:
+        """A second shuffle may cut across the first one's parts, which must then be carried out."""
+        try:
+            return view.reshaped(shape)
+        except UnsupportedError:
+            layout = view.layout()
+            return View.plain(self.arrange(view, layout), layout).reshaped(shape)
 
     def select(self, tensor: Tensor, indices: np.ndarray) -> Tensor:
         if np.array_equal(indices, np.arange(tensor.channels)):

@@ -12,7 +12,7 @@ LAYOUT_OPS = frozenset({*RESHAPES, "Transpose"})
 def reshape(importer: Importer, node: Node) -> View:
     node.attributes(("axis", "allowzero"))  # The output's shape says all that these do.
     node.optional(1, "shape")
-    return importer.view(node.inputs[0]).reshaped(importer.shape(node.outputs[0]))
+    return importer.reshaped(importer.view(node.inputs[0]), importer.shape(node.outputs[0]))
 
 
 @imports("Transpose")
@@ -41,5 +41,5 @@ def shuffle_pixels(importer: Importer, node: Node) -> View:
         split, order = (batch, block, block, channels // block**2, height, width), (0, 3, 4, 1, 5, 2)
     else:
         split, order = (batch, channels // block**2, block, block, height, width), (0, 1, 4, 2, 5, 3)
-    moved = view.reshaped(split).transposed(order).reshaped(importer.shape(node.outputs[0]))
+    moved = importer.reshaped(view, split).transposed(order).reshaped(importer.shape(node.outputs[0]))
     return View.plain(importer.arrange(moved, "NCHW"), "NCHW")

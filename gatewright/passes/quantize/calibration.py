@@ -7,7 +7,6 @@ import numpy as np
 
 from gatewright.compiler.ir import Graph, Tensor
 from gatewright.compiler.onnx_builder import OnnxBuilder, int64s
-from gatewright.errors import GatewrightError
 from gatewright.passes.layers import Scaled
 from gatewright.passes.network import Network
 from gatewright.passes.protos import session_of
@@ -19,6 +18,7 @@ MACS_PER_VALUE = 40
 RANGE_WORK = 3e8
 FIT_WORK = 4e7
 MOST_WORK = 2e10  # A large network may exceed the budgets to see a few frames, but not this.
+HUGE = 1e30
 MOST_VALUES_HELD = 2**26
 FEWEST_FOR_RANGES, FEWEST_FOR_FIT, MOST_TILES = 24, 8, 512
 
@@ -34,6 +34,7 @@ class Calibration:
     highs: dict[str, np.ndarray]
     pixels: dict[str, int]  # of each tensor in one tile
     inputs: list[np.ndarray]
+    not_finite: list[str]  # tensors that held NaN or infinity, as noise can cause
 
     def is_blank(self, tensor: Tensor) -> bool:
         """Whether it has one colour everywhere or, if it is a vector, one value."""
@@ -60,9 +61,10 @@ def calibrate(network: Network, frames: Iterable[Tile], count: int) -> Calibrati
 
     tiles, typical = pick_tiles(frames, count, graph, affordable(RANGE_WORK, FEWEST_FOR_RANGES, values[0]))
     lows, highs = _extremes(graph, tiles, network.opset)
-    for name in highs:
-        if not (np.isfinite(lows[name]).all() and np.isfinite(highs[name]).all()):
-            raise GatewrightError(f"the calibration data makes NaN or infinity in the tensor {name!r}")
+    # A reduction over nothing but NaN gives the largest float.
+    not_finite = [name for name in highs if not (np.abs([lows[name], highs[name]]) < HUGE).all()]
+    for name in not_finite:
+        lows[name], highs[name] = np.full_like(lows[name], -1), np.full_like(highs[name], 1)
 
     # The fit needs ordinary tiles, and some on which the outputs are at their strongest.
     wanted = affordable(FIT_WORK, FEWEST_FOR_FIT, max(values))
@@ -70,11 +72,9 @@ def calibrate(network: Network, frames: Iterable[Tile], count: int) -> Calibrati
     strongest = np.argsort(-np.asarray(strength), kind="stable")[: wanted // 4]
     spread = np.linspace(0, typical - 1, wanted - len(strongest)).astype(int)
     chosen = range(len(tiles)) if len(tiles) <= wanted else np.union1d(strongest, spread)
+    inputs = [np.stack(parts) for parts in zip(*(tiles[index] for index in chosen), strict=True)]
     return Calibration(
-        lows,
-        highs,
-        {tensor.name: tensor.pixels for tensor in graph.tensors()},
-        [np.stack(parts) for parts in zip(*(tiles[i] for i in chosen), strict=True)],
+        lows, highs, {tensor.name: tensor.pixels for tensor in graph.tensors()}, inputs, not_finite
     )
 
 

@@ -1,13 +1,14 @@
 """Quantizes convolutions: fitted to the data for a float model, and kept as they are for a quantized one."""
 
 from dataclasses import replace
+from math import ceil
 
 import numpy as np
 
 from gatewright.compiler import ops
 from gatewright.passes import layers
 from gatewright.passes.quantize.encoding import Coded, Encoding
-from gatewright.passes.quantize.grid import WEIGHT_LIMIT, find_grid, is_whole
+from gatewright.passes.quantize.grid import WEIGHT_LIMIT, find_grid, fit_bias
 from gatewright.passes.quantize.rounding import round_weights
 from gatewright.passes.quantize.scaling import cheap_ratios, requantizer
 from gatewright.passes.quantize.state import State
@@ -16,6 +17,8 @@ from gatewright.passes.quantize.sums import recode
 LARGEST_BIAS = 2**22
 FEWEST_ROWS, ROWS_PER_TAP, MOST_PATCH_VALUES = 32768, 32, 2**23
 KEPT_WEIGHT_DIGITS = 10
+# In codes: a channel that no input can move this far is a constant, and gets this step.
+DEAD_REACH, DEAD_STEP = 2.0**-7, 2.0**-12
 
 
 def quantize_conv(state: State, layer: layers.Conv) -> Coded:
@@ -35,44 +38,29 @@ def quantize_conv(state: State, layer: layers.Conv) -> Coded:
         whole, step, offset = _fit(state, layer, source, input_zero, rows, offset, encoding)
         scaling = requantizer(step, offset, layer.activation, encoding)
     else:
-        whole, step = _refine(*grid, offset, encoding, layer.activation.rounds)
-        centre = 0 if layer.activation.rounds else _mean_accumulator(state, layer, source, input_zero, whole)
-        scaling = requantizer(
-            step, offset + centre * step, layer.activation, encoding, centre, KEPT_WEIGHT_DIGITS
-        )
-    whole = whole.reshape(weights.shape)
-    tensor = source.tensor
-    if copies := int(
-        max(whole.max() - 1, 0) // WEIGHT_LIMIT
-        if whole.min() >= -128
-        else (abs(whole).max() - 1) // WEIGHT_LIMIT
-    ):
+        whole, step = grid
+        is_live = np.abs(whole).sum(axis=1) * source.encoding.top * step > encoding.scale * DEAD_REACH
+        whole, step = whole * is_live[:, None], np.where(is_live, step, encoding.scale * DEAD_STEP)
+        if layer.activation.rounds:
+            whole, step, offset = fit_bias(whole, step, offset, layer.activation)
+            scaling = requantizer(step, offset, layer.activation, encoding)
+        else:
+            centre = _mean_accumulator(state, layer, source, input_zero, whole)
+            scaling = requantizer(
+                step, offset + centre * step, layer.activation, encoding, centre, KEPT_WEIGHT_DIGITS
+            )
+    whole, tensor = whole.reshape(weights.shape), source.tensor
+    copies = ceil(max(whole.max() / WEIGHT_LIMIT, -whole.min() / (WEIGHT_LIMIT + 1)))
+    if copies > 1:
         # Weights wider than int8 stay exact as the sum of narrower ones on copies of the input.
-        channels = np.tile(np.arange(tensor.channels).reshape(layer.groups, -1), copies + 1).ravel()
+        channels = np.tile(np.arange(tensor.channels).reshape(layer.groups, -1), copies).ravel()
         select = ops.SelectChannels(state.network.fresh_name(tensor.name), (tensor,), channels)
         tensor, input_zero = state.emit(select, source.encoding.select(channels)).tensor, input_zero[channels]
-        whole = np.concatenate([(whole + part) // (copies + 1) for part in range(copies + 1)], axis=1)
+        whole = np.concatenate([(whole + part) // copies for part in range(copies)], axis=1)
     op = ops.Conv(
         layer.name, (tensor,), scaling, whole.astype(np.int8), input_zero, layer.window, layer.groups
     )
     return state.emit(op, encoding)
-
-
-def _refine(
-    whole: np.ndarray, step: np.ndarray, offset: np.ndarray, encoding: Encoding, exact: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Undo as much of the grid's reduction as it takes for the bias to be whole too."""
-    step = np.where(step > 0, step, encoding.scale / 2**12)
-    if not exact:
-        return whole, step
-    factors = np.arange(1, 2 * WEIGHT_LIMIT + 3)[:, None]
-    largest = np.maximum(whole.max(axis=1), -whole.min(axis=1) * WEIGHT_LIMIT / 128)
-    for limit in (WEIGHT_LIMIT, 2 * WEIGHT_LIMIT):
-        fits = is_whole(offset / step * factors) & ((largest * factors <= limit) | (factors == 1))
-        if fits.any(axis=0).all():
-            factor = factors[fits.argmax(axis=0), 0]
-            return whole * factor[:, None], step / factor
-    return whole, step
 
 
 def _mean_accumulator(

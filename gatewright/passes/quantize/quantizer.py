@@ -105,7 +105,9 @@ def _enter(
 def _signal_to_error(real: np.ndarray, codes: np.ndarray, encoding: Encoding) -> float:
     every = np.s_[:, :, :: real.size // MOST_VALUES_COMPARED + 1]
     # A range covers the calibration data, except where it is cut on purpose because what follows is flat.
-    wanted = real[every].clip(*(bound[:, None, None].astype(np.float32) for bound in encoding.bounds))
+    wanted = np.nan_to_num(real[every]).clip(
+        *(bound[:, None, None].astype(np.float32) for bound in encoding.bounds)
+    )
     signal, error = (
         np.square(v, dtype=np.float64).sum() for v in (wanted, encoding.decode(codes[every]) - wanted)
     )

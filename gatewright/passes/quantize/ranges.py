@@ -15,6 +15,7 @@ from gatewright.passes.quantize.readers import USER, host_readers
 # Beyond its highest peak, a channel reaches at most this many times the mean excess of its top peaks.
 LONGEST_TAIL = 3.0
 FEWEST_TOP_PEAKS = 3
+LEAST_EXCESS = 0.07  # of the channel's range, since a few peaks can lie close by chance
 # Later layers amplify rounding noise, which is everywhere, more than a rare clipped peak.
 WEIGHT_OF_CLIPPING = 0.25
 MOST_WIDENING = 4.0  # of a quiet channel, towards its neighbours
@@ -88,7 +89,8 @@ def _expected(calibration: Calibration, tensor: Tensor, activation: Activation, 
     pixels = calibration.pixels[tensor.name]
     low, high = -_reach(-lows, highs, pixels), _reach(highs, -lows, pixels)
     if len(lows) * pixels < FEWEST_VALUES:
-        low, high = np.full_like(low, low.min()), np.full_like(high, high.max())
+        room = (high.max() - low.min()) / (len(lows) * pixels + 1)
+        low, high = np.full_like(low, low.min() - room), np.full_like(high, high.max() + room)
     # A tensor that never changed gets some range all the same.
     before = high - low if (high > low).any() else np.maximum(np.abs(high), 1.0)
     if activation.slope is not None:
@@ -122,8 +124,8 @@ def _reach(peaks: np.ndarray, opposite: np.ndarray, pixels: int) -> np.ndarray:
     ranked = -np.sort(-peaks, axis=0)
     span = np.maximum(ranked[0] + opposite.max(axis=0), 1e-30)
     top = min(max(round(np.sqrt(len(peaks))), FEWEST_TOP_PEAKS), len(peaks) - 1)
-    excess = (ranked[:top] - ranked[top]).mean(axis=0) / span if top else np.full_like(span, 0.1)
-    excess = (excess + excess.mean()) / 2
+    excess = (ranked[:top] - ranked[top]).mean(axis=0) / span if top else np.zeros_like(span)
+    excess = np.maximum((excess + excess.mean()) / 2, LEAST_EXCESS)
     balance = np.log1p(WEIGHT_OF_CLIPPING * 12 * TOP_CODE**2 * excess / (pixels * len(peaks)))
     return ranked[0] + span * excess * np.minimum(balance, LONGEST_TAIL)
 

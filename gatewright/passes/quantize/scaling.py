@@ -8,8 +8,10 @@ from gatewright.passes.layers import Activation
 from gatewright.passes.quantize.encoding import Encoding
 from gatewright.passes.quantize.grid import is_whole
 
-MULTIPLIER_BITS, EXACT_MULTIPLIER_BITS = 15, 30
-DIGITS, EXACT_DIGITS = 8, 18  # significant bits of one multiplier
+MULTIPLIER_BITS, MOST_MULTIPLIER_BITS = 15, 30
+DIGITS = 8  # significant bits of one multiplier
+# Following a model's own quantizer takes more, since one wrong code spreads through the layers after it.
+EXACT_DIGITS, EXACT_MULTIPLIER_BITS = 18, 26
 LARGEST_BIAS = 2**29
 ZERO_SEARCH = np.array(sorted(range(-32, 33), key=abs))[:, None]
 # A power of two saves an adder, and is taken when it coarsens the weights by no more than this.
@@ -37,12 +39,14 @@ def requantizer(
     exact = activation.rounds
     ratio = step / encoding.scale
     slopes = [ratio] if activation.slope is None else [ratio, ratio * activation.slope]
-    bits = EXACT_MULTIPLIER_BITS if exact else MULTIPLIER_BITS
+    digits, bits = (EXACT_DIGITS, EXACT_MULTIPLIER_BITS) if exact else (digits, MULTIPLIER_BITS)
     # Ratios far apart, as of a dead channel beside a live one, are worth a longer multiplier.
-    bits = min(max(bits, int(np.log2(np.abs(slopes).max() / ratio.min())) + 3), EXACT_MULTIPLIER_BITS)
-    multipliers, shift = _fixed_point(np.array(slopes), EXACT_DIGITS if exact else digits, bits)
+    bits = min(max(bits, int(np.log2(np.abs(slopes).max() / ratio.min())) + 3), MOST_MULTIPLIER_BITS)
+    multipliers, shift = _fixed_point(np.array(slopes), digits, bits)
     multipliers[0] = np.maximum(multipliers[0], 1)
-    ratio = ratio if exact else multipliers[0] / 2.0**shift
+    # The bias makes up for a short multiplier. Beside a full one, the model's own bias stays whole.
+    actual = multipliers[0] / 2.0**shift
+    ratio = np.where(exact & (np.abs(actual / ratio - 1) <= 2.0**-digits), ratio, actual)
 
     zero = np.rint(encoding.zero)
     steps = offset / encoding.scale + (encoding.zero - zero)
