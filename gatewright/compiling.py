@@ -65,7 +65,7 @@ def compile(
 
 @dataclass(frozen=True)
 class Check:
-    """With a board, `fits` says whether the model fits it, and `fit` gives the estimate or the reason why not."""
+    """With a board, `fits` says whether the model fits, and `fit` has the estimate or the reason why not."""
 
     survey: Survey
     fits: bool | None = None

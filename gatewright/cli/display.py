@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.text import Text
 
+from gatewright.compiler.cells import RESOURCE_NAMES
+
 if TYPE_CHECKING:
     from gatewright.compiling import Check
     from gatewright.design import Design
@@ -17,7 +19,6 @@ if TYPE_CHECKING:
     from gatewright.runtime.tools import Progress
     from gatewright.runtime.verification import Verification
 
-CELLS = {"lut": "LUTs", "ff": "flip-flops", "dsp": "DSPs", "bram18": "BRAM18", "uram": "URAM"}
 QUIET_SECONDS = 1.0
 
 
@@ -56,8 +57,9 @@ def table(rows: Iterable[Sequence[Any]], text_columns: int = 1) -> str:
 
 
 def _estimate(estimate: dict[str, int]) -> str:
-    cells = ", ".join(f"{estimate[key]:,} {name}" for key, name in CELLS.items() if key in estimate)
-    return f"Estimate: {estimate['frame_cycles']:,} cycles for a frame, one every {estimate['interval_cycles']:,}; {cells}."
+    cells = ", ".join(f"{estimate[key]:,} {name}" for key, name in RESOURCE_NAMES.items() if estimate[key])
+    frame, interval = estimate["frame_cycles"], estimate["interval_cycles"]
+    return f"Estimate: {frame:,} cycles for a frame, one every {interval:,}; {cells}."
 
 
 def _macs(macs: dict[str, int]) -> str:
@@ -78,7 +80,8 @@ def compiled(design: "Design") -> str:
     ]
     lines = [
         table([header, *rows], text_columns=2),
-        f"Wrote {design.path}: module {manifest['top']} for {manifest['board']}, {manifest['pixels_per_clock']:g} pixels a clock.",
+        f"Wrote {design.path}: module {manifest['top']} for {manifest['board']}, "
+        f"{manifest['pixels_per_clock']:g} pixels a clock.",
         _macs(manifest["macs"])
         + (f" The host runs {_counted(manifest['host_ops'])}." if manifest["host_ops"] else ""),
         _estimate(manifest["estimate"]),
@@ -131,10 +134,11 @@ def verified(result: "Verification", clock_mhz: float) -> str:
 
 def synthesised(result: "Synthesis") -> str:
     rows = [
-        (name, getattr(result, key), result.estimate[key], result.budget[key]) for key, name in CELLS.items()
+        (name, getattr(result, key), result.estimate[key], result.budget[key])
+        for key, name in RESOURCE_NAMES.items()
     ]
     depths = (
-        f"Between registers of {clock}: at most {levels} LUTs and {result.carry_chains[clock]} carry chain(s)."
+        f"Between registers: at most {levels} LUTs and {result.carry_chains[clock]} carry chain(s)."
         for clock, levels in result.logic_levels.items()
     )
     verdict = "It fits the board." if result.fits else "It does NOT fit the board."

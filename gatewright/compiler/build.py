@@ -30,14 +30,15 @@ def check_name(name: str) -> None:
 def build_files(
     lowered: Lowered, design: StreamDesign, stem: str, name: str | None = None
 ) -> tuple[dict[str, bytes], dict[str, Any]]:
-    """The files by relative path, and the manifest. Modules are called `name`, or after `stem` and their content."""
+    """The files by relative path, and the manifest. Without `name`, modules are named after `stem`."""
     model = lowered.model.SerializeToString(deterministic=True)
     netlist = Netlist(design)
     if name is None:
         # Two different designs never share a name, so they can share a chip.
         settings = f"{design.board} {design.pixels_per_clock} {design.endless}"
         words = "_".join(re.findall("[A-Za-z0-9]+", stem))[:32].strip("_")
-        name = f"{words if words[:1].isalpha() else 'net' + words}_{hashlib.sha256(model + settings.encode()).hexdigest()[:6]}"
+        digest = hashlib.sha256(model + settings.encode()).hexdigest()[:6]
+        name = f"{words if words[:1].isalpha() else 'net' + words}_{digest}"
 
     rtl = netlist.rtl(name)
     texts = {f"rtl/{file}": text for file, text in rtl.items()}

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import add, mul
 
-RESOURCE_NAMES = {"lut": "LUTs", "ff": "flip-flops", "dsp": "DSPs", "bram18": "BRAM18"}
+RESOURCE_NAMES = {"lut": "LUTs", "ff": "flip-flops", "dsp": "DSPs", "bram18": "BRAM18", "uram": "URAM"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -12,19 +13,20 @@ class Cells:
     ff: float = 0
     dsp: float = 0
     bram18: float = 0
+    uram: float = 0
+
+    @property
+    def counts(self) -> tuple[float, ...]:
+        return self.lut, self.ff, self.dsp, self.bram18, self.uram
 
     def __add__(self, other: "Cells") -> "Cells":
-        return Cells(
-            self.lut + other.lut, self.ff + other.ff, self.dsp + other.dsp, self.bram18 + other.bram18
-        )
+        return Cells(*map(add, self.counts, other.counts))
 
     def __mul__(self, copies: float) -> "Cells":
-        return Cells(self.lut * copies, self.ff * copies, self.dsp * copies, self.bram18 * copies)
+        return Cells(*(count * copies for count in self.counts))
 
     def dot(self, prices: "Cells") -> float:
-        return (
-            self.lut * prices.lut + self.ff * prices.ff + self.dsp * prices.dsp + self.bram18 * prices.bram18
-        )
+        return sum(map(mul, self.counts, prices.counts))
 
     def shares(self, budget: "Cells") -> dict[str, float]:
         """The part of each resource of `budget` that these cells take."""
@@ -35,7 +37,7 @@ class Cells:
 
 
 def total(counts: Iterable[Cells]) -> Cells:
-    return sum(counts, Cells())
+    return Cells(*map(sum, zip(*(cells.counts for cells in counts), strict=True)))
 
 
 def ceil_div(dividend: int, divisor: int) -> int:

@@ -46,6 +46,12 @@ class Family:
         banks, blocks = block_ram_shape(width, depth)
         return Cells(lut=width * self.mux_luts(banks) + 2 * (banks - 1), bram18=blocks)
 
+    def ultra_ram(self, width: int, depth: int) -> Cells:
+        banks = ceil_div(depth, 4096)
+        return Cells(
+            lut=width * self.mux_luts(banks) + 2 * (banks - 1), uram=ceil_div(banks * ceil_div(width, 9), 8)
+        )
+
     def lut_rom(self, width: int, depth: int) -> Cells:
         banks = ceil_div(depth, 1 << self.lut_inputs)
         # Up to four LUTs join through the multiplexers of their slice.

@@ -51,7 +51,7 @@ def describe_build(lowered: Lowered, netlist: Netlist, top: str) -> dict[str, An
         "board": board.name,
         "family": board.family.name,
         "clock_mhz": board.clock_mhz,
-        "budget": board.budget.to_dict() | {"uram": board.uram},
+        "budget": board.budget.to_dict(),
         "pixels_per_clock": design.pixels_per_clock,
         "endless": design.endless,
         "row_period": row_period(design.kernels),
@@ -62,7 +62,7 @@ def describe_build(lowered: Lowered, netlist: Netlist, top: str) -> dict[str, An
         "macs": {"hardware": lowered.hardware_macs, "host": lowered.host_macs},
         "host_ops": lowered.host_ops,
         "estimate": design.estimate(),
-        "warnings": lowered.warnings,
+        "warnings": lowered.warnings + design.warnings(),
         "layers": layers,
         "fifos": fifos,
     }

@@ -52,7 +52,7 @@ def unread(buses: Mapping[str, int], reads: Iterable[Value]) -> list[Value]:
     for value in reads:
         for wires in value:
             spans[wires.bus].add((wires.lsb, wires.lsb + wires.bits))
-    left_over = []
+    left_over: list[Value] = []
     for bus, width in buses.items():
         covered = 0
         for start, end in [*sorted(spans[bus]), (width, width)]:
@@ -135,7 +135,8 @@ def comment(text: str) -> str:
 
 
 def describe(tensor: Tensor) -> str:
-    return f"{comment(tensor.name)}: {tensor.height} rows, {tensor.width} columns, {tensor.channels} channels of {tensor.bits} bits"
+    shape = f"{tensor.height} rows, {tensor.width} columns, {tensor.channels} channels"
+    return f"{comment(tensor.name)}: {shape} of {tensor.bits} bits"
 
 
 @cache

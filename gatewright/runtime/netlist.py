@@ -15,7 +15,7 @@ class Kind:
     """What a primitive counts as, and which of its inputs reach its outputs without a register."""
 
     resource: str | None = None
-    count: float = 0
+    count: int = 0
     passes: str | None = None  # a pattern of port names
     levels: int = 0
     carry_in: str | None = None

@@ -42,7 +42,7 @@ class Layout:
         return Fraction(*self.row_scale)
 
     def beats(self, rows: np.ndarray) -> np.ndarray:
-        """[beat, byte] from [row, column, channel]. The bytes past a row's end are not zero, as on a real bus."""
+        """[beat, byte] from [row, column, channel]. The bytes past the end of a row hold rubbish."""
         spare = self.row_beats * self.values_per_beat - self.width * self.channels
         padded = np.pad(rows.reshape(len(rows), -1), ((0, 0), (0, spare)), constant_values=0xA5)
         return padded.reshape(-1, self.values_per_beat)
@@ -156,7 +156,9 @@ def _blocked_stream(fifos: list[dict[str, Any]], states: dict[str, list[str]]) -
     waiting = [fifo for fifo in fifos if states[fifo["name"]][1] == "1"]
     fifo = (full or waiting or fifos)[-1]
     state = "is full" if full else "holds beats that are not taken" if waiting else "ran dry"
-    return f"the stream from {fifo['from']} to {fifo['to']} (FIFO {fifo['name']}, layer {fifo['layer']!r}) {state}"
+    stream = f"the stream from {fifo['from']} to {fifo['to']} (FIFO {fifo['name']}, layer {fifo['layer']!r})"
+    behind = ", ".join(other["name"] for other in reversed(full[-9:-1]))
+    return f"{stream} {state}" + (f", and so are {behind}" if behind else "")
 
 
 def _read_rows(path: Path, layout: Layout) -> np.ndarray:

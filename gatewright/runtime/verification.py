@@ -20,7 +20,8 @@ Reference = Callable[[Codes], dict[str, np.ndarray]]
 RANDOM_FRAMES = 2
 # The first frame fills the pipeline and the last one drains it, so the interval is taken between them.
 TIMED_FRAMES = 4
-TIMED_CYCLES = 50_000
+MOST_IN_FLIGHT = 16
+QUICK_CYCLES = 20_000  # frames this short are run twice as often
 BATCH_BYTES = 2**28
 
 
@@ -50,7 +51,7 @@ class Verification:
     mismatches: int = 0
     inner_values: int = 0
     inner_mismatches: int = 0
-    constant_fraction: float = 0  # of the output values, those that equal the commonest code of their output
+    constant_fraction: float = 0  # the share of outputs that equal their commonest code
     frame_cycles: int | None = None
     interval_cycles: int | None = None
     line_latency_cycles: int | None = None
@@ -76,9 +77,9 @@ def verify(
     progress: Progress = silent,
 ) -> Verification:
     """Runs the `count` frames, then random ones. Cycles are always measured without stalls."""
-    timed = TIMED_FRAMES * (
-        2 if simulator.build.manifest["estimate"]["interval_cycles"] < TIMED_CYCLES else 1
-    )
+    estimate = simulator.build.manifest["estimate"]
+    in_flight = min(estimate["frame_cycles"] // estimate["interval_cycles"], MOST_IN_FLIGHT)
+    timed = (2 if estimate["interval_cycles"] < QUICK_CYCLES else 1) * (TIMED_FRAMES - 1 + max(in_flight, 1))
     total = max(count + RANDOM_FRAMES, timed)
     stream = chain(frames, random_frames(simulator.inputs, total - count, seed))
     frame_bytes = sum(

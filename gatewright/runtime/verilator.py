@@ -15,7 +15,7 @@ from gatewright.runtime.folder import BuildFolder
 from gatewright.runtime.tools import Progress, run_tool
 
 OLDEST_VERSION = (5, 6)
-OPTIONS = "--cc --exe --top-module bench -Wno-fatal -Wno-lint -Wno-style --x-assign fast --x-initial unique --no-timing"
+OPTIONS = "--cc --exe --top-module bench -Wno-fatal -Wno-lint -Wno-style --x-initial unique --no-timing"
 # The top module and the ports of its kernels. Every adder would make gigabytes.
 TRACE_OPTIONS = "--trace --trace-depth 3 --trace-max-width 65536"
 # Splitting lets big designs use every core, but each piece parses the headers again.

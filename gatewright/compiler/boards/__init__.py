@@ -28,7 +28,9 @@ class Board:
     @property
     def budget(self) -> Cells:
         """The most that a design may take."""
-        return Cells(int(self.lut * USABLE_FABRIC), int(self.ff * USABLE_FABRIC), self.dsp, self.bram18)
+        return Cells(
+            int(self.lut * USABLE_FABRIC), int(self.ff * USABLE_FABRIC), self.dsp, self.bram18, self.uram
+        )
 
 
 def built_in_boards() -> dict[str, Path]:

@@ -12,7 +12,7 @@ import numpy as np
 from gatewright.compiler.cells import Cells, total
 from gatewright.compiler.datapath import nodes
 from gatewright.compiler.datapath.nodes import Node, Operand, Signal, Sum, Term, bounds, range_bits
-from gatewright.compiler.target import Target
+from gatewright.compiler.target import Style, Target
 
 MAC_CLOCKS = 3
 AnyOperand = TypeVar("AnyOperand", bound=Operand)
@@ -214,8 +214,8 @@ class Datapath:
         memory = self.target.rom(width, depth)
         # In LUTs, bits that are constant cost nothing, and bits that are alike are built once.
         distinct = {column.tobytes() for column in bits.T if column.any() and not column.all()}
-        if not memory.block or not self.target.rom(len(distinct), depth).block:
-            memory = replace(memory, block=False, cells=self.target.family.lut_rom(len(distinct), depth))
+        if Style.LUT in (memory.style, self.target.rom(len(distinct), depth).style):
+            memory = replace(memory, style=Style.LUT, cells=self.target.family.lut_rom(len(distinct), depth))
         word = self._signal("rom", 0, (1 << width) - 1, address.stage + 1)
         self._emit(nodes.Rom(word, address, bits, memory))
         lsb = 0

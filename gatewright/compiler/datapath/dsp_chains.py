@@ -42,7 +42,7 @@ def dsp_chains(
     """inputs @ weights[address], for unsigned inputs and `weights` as [step, input, output]."""
     weights = weights.astype(np.int64)
     top = max(signal.high for signal in inputs)
-    used = weights.any(axis=0)
+    used = np.count_nonzero(weights, axis=0) > 0
     gap = lane_gap(path.target.family, weights, top)
     groups = [
         (group, np.flatnonzero(used[:, group].any(axis=1))) for group in pair_outputs(used, gap is not None)
@@ -116,7 +116,7 @@ def _chain(
 def _pack(
     path: Datapath, lower: Operand, pairs: np.ndarray, address: Signal | None, stage: int, gap: int
 ) -> Operand:
-    """upper * 2**gap + lower by wiring alone: the table holds the upper weight less the lower one's borrow."""
+    """upper * 2**gap + lower by wiring alone: the table holds upper less the borrow of lower."""
     upper = path.read(Table(address, pairs[:, 1] - (pairs[:, 0] < 0)), stage, "w")
     values = (pairs[:, 1] << gap) + pairs[:, 0]
     if isinstance(upper, int) and isinstance(lower, int):

@@ -20,7 +20,7 @@ def range_bits(low: int, high: int) -> int:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Signal:
-    """An integer from `low` to `high`, there `stage` clocks after its step. It is signed only if it must be."""
+    """An integer from `low` to `high`, there `stage` clocks after its step. Signed only if it must be."""
 
     name: str
     low: int

@@ -1,6 +1,6 @@
 """Convolution, which also carries Gemm, MatMul, transposed convolution and average pools."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -33,6 +33,24 @@ class Conv(Accumulating):
         per_input = self.weights.sum(axis=(2, 3), dtype=np.int64)
         zeros = np.repeat(self.input_zero.reshape(self.groups, -1), len(self.weights) // self.groups, axis=0)
         return -(per_input * zeros).sum(axis=1)
+
+    def without_idle_taps(self, axes: tuple[int, ...] = (0, 1)) -> "Conv":
+        """The same op without the outer rows and columns of the kernel that only ever see the border."""
+        window, weights, pads = self.window, self.weights, list(self.window.pads)
+        for axis in axes:
+            taps = np.arange(window.kernel[axis]) * window.dilations[axis]
+            places = taps[:, None] + np.arange(self.output.shape[axis]) * window.strides[axis] - pads[axis]
+            used = np.flatnonzero(((places >= 0) & (places < self.inputs[0].shape[axis])).any(axis=1))
+            if len(used):
+                weights = weights.take(range(used[0], used[-1] + 1), axis=axis + 2)
+                pads[axis] -= int(taps[used[0]])
+                pads[axis + 2] -= int(taps[-1] - taps[used[-1]])
+        top, left, bottom, right = pads
+        return replace(
+            self,
+            weights=weights,
+            window=replace(window, kernel=weights.shape[2:], pads=(top, left, bottom, right)),
+        )
 
     def output_shape(self) -> tuple[int, int, int]:
         (source,) = self.inputs

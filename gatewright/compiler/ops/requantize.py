@@ -63,7 +63,8 @@ class Requantize:
     def __str__(self) -> str:
         slope = "" if self.negative_multiplier is None else " sloped"
         ties = " even" if self.ties_to_even else ""
-        return f"(x{self.multiplier.min()}..{self.multiplier.max()}{slope} >>{self.shift}{ties} in {self.low}..{self.high})"
+        multipliers = f"x{self.multiplier.min()}..{self.multiplier.max()}"
+        return f"({multipliers}{slope} >>{self.shift}{ties} in {self.low}..{self.high})"
 
 
 @dataclass(frozen=True, eq=False)

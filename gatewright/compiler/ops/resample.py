@@ -14,7 +14,7 @@ from gatewright.compiler.ops.requantize import Accumulating, is_integer_array
 
 @dataclass(frozen=True, eq=False)
 class Taps:
-    """Along one axis, output[i] = sum over t of weights[i, t] * input[indices[i, t]]. No weight is negative."""
+    """Along one axis, output[i] = sum over t of weights[i, t] * input[indices[i, t]], with weights >= 0."""
 
     indices: np.ndarray
     weights: np.ndarray

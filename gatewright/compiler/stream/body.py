@@ -18,7 +18,7 @@ class WindowPart:
     cell_bits: int
     fill: int
     delay: int
-    block: bool
+    style: int
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,8 @@ class Body:
         name, bits = "rows" if slide.vertical else "columns", bits_of(values[:1])
         cell_bits = len(fill) * bits
         packed = sum(int(value) << index * bits for index, value in enumerate(fill))
-        block = slide.beats > 1 and slide.memory(self.target, cell_bits).block
-        self.parts.append(WindowPart(name, slide, values, cell_bits, packed, self.stage, block))
+        style = slide.memory(self.target, cell_bits).style
+        self.parts.append(WindowPart(name, slide, values, cell_bits, packed, self.stage, style))
         self.counted.append(slide.estimate(self.target, cell_bits, used))
         self.stage += 1
         shown = self.bus(name, slide.span * len(fill), bits)

@@ -92,7 +92,7 @@ class Kernel(ABC):
 
     @abstractmethod
     def steps(self, frames: int, cut: int) -> list[Steps]:
-        """For each input, the steps of `frames` frames that are `cut` input rows shorter than the design's."""
+        """For each input, the steps of `frames` frames that are each `cut` input rows shorter."""
 
     def busy(self, cut: int = 0) -> int:
         """A bound on the clocks that each frame of a long run takes."""

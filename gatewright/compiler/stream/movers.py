@@ -185,7 +185,7 @@ class Repeat(Mover):
         parameters: dict[str, int | list[bool]] = {
             "WIDTH": self.output.beat_bits,
             "BEATS": self.item_beats,
-            "BLOCK": self.memory.block,
+            "STYLE": int(self.memory.style),
             "PASSES": self.passes,
         }
         if isinstance(self.counts, np.ndarray):

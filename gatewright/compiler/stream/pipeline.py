@@ -1,7 +1,7 @@
 """The kernel that computes: up to two sliding windows, a fold, and datapaths."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 
 from gatewright.compiler.cells import Cells
@@ -27,7 +27,7 @@ class Pipeline(Kernel):
     summary: str
     build: Build
     slides: Sequence[Slide] = ()
-    fold: Fold = Fold()
+    fold: Fold = field(default_factory=Fold)
     guess: Callable[[], Cells] | None = None
 
     @cached_property

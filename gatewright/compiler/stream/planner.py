@@ -1,6 +1,6 @@
 """Chooses a way to build each op, so that all keep up and no resource runs out before the others."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from math import lcm, log, prod
 
@@ -33,6 +33,7 @@ class Layer:
 class Plan:
     layers: list[Layer]
     rough_cells: Cells
+    context: Context
 
     @property
     def kernels(self) -> list[Kernel]:
@@ -43,7 +44,7 @@ class Plan:
 class Outlay:
     """Cells, and the clocks that a row spends in the kernels."""
 
-    cells: Cells = Cells()
+    cells: Cells = field(default_factory=Cells)
     delay: float = 0
 
     def __add__(self, other: "Outlay") -> "Outlay":
@@ -82,32 +83,36 @@ def plan(graph: Graph, inputs: list[Stream], context: Context, budget: Cells, la
         return log(fullness) / 8 + latency_weight * log(context.interval + outlay.delay)
 
     outlays = [Outlay() for _ in graph.ops]
+    prices: dict[tuple[Op, tuple[Stream, ...]], list[Outlay]] = {}
     for _ in range(ROUNDS):
-        sources = [Source([], stream, context.target, context.endless) for stream in inputs]
-        layers = [
-            Layer(tensor, None, [source], source.feed)
-            for tensor, source in zip(graph.inputs, sources, strict=True)
-        ]
+        layers = []
+        for tensor, stream in zip(graph.inputs, inputs, strict=True):
+            source = Source([], stream, context.target, context.endless)
+            layers.append(Layer(tensor, None, [source], source.feed))
         feeds = {layer.tensor: layer.feed for layer in layers}
         for index, op in enumerate(graph.ops):
-            own = [feeds[tensor] for tensor in op.inputs]
-            known = {feed.kernel for feed in own}
-            ways = [
-                Layer(op.output, op, new_kernels(feed, known), feed)
-                for feed in ways_to_build(op, own, context)
-            ]
-            paces = [max([context.interval, *(kernel.busy() for kernel in way.kernels)]) for way in ways]
-            priced = [
-                (way, Outlay.of(way.kernels, context))
-                for way, pace in zip(ways, paces, strict=True)
-                if pace == min(paces)
-            ]
+            ways = _fastest_ways(op, [feeds[tensor] for tensor in op.inputs], context)
+            key = op, tuple(feeds[tensor].stream for tensor in op.inputs)
+            if key not in prices:
+                prices[key] = [Outlay.of(way.kernels, context) for way in ways]
             others = sum(outlays[:index] + outlays[index + 1 :], Outlay())
-            layer, outlays[index] = min(priced, key=lambda pair: score(others + pair[1]))
+            layer, outlays[index] = min(
+                zip(ways, prices[key], strict=True), key=lambda pair: score(others + pair[1])
+            )
             layers.append(layer)
             feeds[op.output] = layer.feed
 
     for tensor in graph.outputs:
         feed = feeds[tensor]
         layers.append(Layer(tensor, None, [Sink([feed], feed.stream, context.target, context.endless)], feed))
-    return Plan(layers, sum(outlays, Outlay()).cells)
+    return Plan(layers, sum(outlays, Outlay()).cells, context)
+
+
+def _fastest_ways(op: Op, feeds: list[Feed], context: Context) -> list[Layer]:
+    """All that keep up or, on a map too small for the rate, those that come closest."""
+    known = {feed.kernel for feed in feeds}
+    ways = [
+        Layer(op.output, op, new_kernels(feed, known), feed) for feed in ways_to_build(op, feeds, context)
+    ]
+    paces = [max([context.interval, *(kernel.busy() for kernel in way.kernels)]) for way in ways]
+    return [way for way, pace in zip(ways, paces, strict=True) if pace == min(paces)]

@@ -94,7 +94,7 @@ class Netlist:
 
     def rtl(self, prefix: str) -> dict[str, str]:
         """The text of each file by its name. The top module, called `prefix`, comes last."""
-        modules = {}
+        modules: dict[str, str] = {}
         for unit in self.units.values():
             if isinstance(unit.kernel, Pipeline):
                 modules |= _pipeline_modules(unit, unit.kernel, prefix)

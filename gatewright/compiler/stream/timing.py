@@ -24,6 +24,8 @@ PUSH_TO_VALID = 2
 POP_TO_ROOM = 3
 UNUSABLE_PLACES = 3
 
+FREE_DEPTH = 32  # a shallower FIFO is no smaller
+LONGEST_CHAIN = 24
 MOST_BEATS = 150_000_000
 
 Link = tuple[Kernel, int]  # a kernel and one of its inputs
@@ -36,7 +38,7 @@ class Timing:
     depths: dict[Link, int]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Clocks:
     """When a kernel needs and pops the beats of each input, and when it starts its own."""
 
@@ -52,6 +54,7 @@ class Schedule:
         self.steps = {kernel: kernel.steps(frames, cut) for kernel in kernels}
         self.users: dict[Kernel, list[Link]] = defaultdict(list)
         self.clocks: dict[Kernel, Clocks] = {}
+        self._depths: dict[Link, tuple[Clocks, Clocks, int]] = {}
         for kernel in kernels:
             for index, feed in enumerate(kernel.inputs):
                 self.users[feed.kernel].append((kernel, index))
@@ -113,31 +116,56 @@ class Schedule:
 
     def depth(self, link: Link) -> int:
         kernel, index = link
-        claims = self.clocks[kernel.inputs[index].kernel].emits
-        freed = np.searchsorted(self.clocks[kernel].pops[index], claims - POP_TO_ROOM, "right")
-        return int((np.arange(1, len(claims) + 1) - freed).max()) + UNUSABLE_PLACES
+        producer, user = self.clocks[kernel.inputs[index].kernel], self.clocks[kernel]
+        if self._depths.get(link, ())[:2] != (producer, user):
+            freed = np.searchsorted(user.pops[index], producer.emits - POP_TO_ROOM, "right")
+            self._depths[link] = producer, user, int((np.arange(1, len(freed) + 1) - freed).max())
+        return self._depths[link][2] + UNUSABLE_PLACES
 
     def bits_around(self, kernel: Kernel) -> int:
         links = [(kernel, index) for index in range(len(kernel.inputs))] + self.users[kernel]
-        return sum(self.depth(link) * link[0].inputs[link[1]].stored_bits for link in links)
+        return sum(max(self.depth(link), FREE_DEPTH) * link[0].inputs[link[1]].stored_bits for link in links)
 
-    def least_depths(self) -> dict[Link, int]:
-        """Rearranges the schedule to need little memory, keeping the clocks of the slowest output."""
+    def delay_all(self) -> None:
+        """Moves every kernel as late as it can go, keeping the clocks of the slowest output."""
         if len(self.sinks) > 1:
             # An output that does not pass the slowest kernel must not run whole frames ahead of the others.
             paced = self.pulled_by([max(self.sinks, key=self.finish)])
             for kernel in self.kernels:
-                self.clocks[kernel] = (
-                    self.earliest(kernel) if kernel.inputs else paced.get(kernel, self.clocks[kernel])
-                )
+                early = self.earliest(kernel)
+                self.clocks[kernel] = early if kernel.inputs else paced.get(kernel, early)
         self.clocks = self.pulled_by(self.sinks)
-        # Where a kernel has slack, it runs early if that moves the waiting to a narrower stream.
-        for kernel in self.kernels:
-            if kernel.inputs and self.users[kernel]:
-                late, late_bits = self.clocks[kernel], self.bits_around(kernel)
-                self.clocks[kernel] = self.earliest(kernel)
-                if self.bits_around(kernel) >= late_bits:
-                    self.clocks[kernel] = late
+
+    def advance_where_cheaper(self) -> list[Kernel]:
+        """Runs kernels early again where that shortens the waiting, or moves it to a narrower stream.
+
+        Behind a slow kernel, a whole chain of fast ones may have to move before anything is gained.
+        """
+        advanced: list[Kernel] = []
+        for start, first in enumerate(self.kernels):
+            if all(self.depth((first, index)) <= FREE_DEPTH for index in range(len(first.inputs))):
+                continue
+            before: dict[Kernel, Clocks] = {}
+            savings = [0]
+            for kernel in self.kernels[start:]:
+                if kernel is first or any(feed.kernel in before for feed in kernel.inputs):
+                    before[kernel], late_bits = self.clocks[kernel], self.bits_around(kernel)
+                    self.clocks[kernel] = self.earliest(kernel)
+                    savings.append(savings[-1] + late_bits - self.bits_around(kernel))
+                    settled = all(
+                        self.depth(link) <= FREE_DEPTH
+                        for moved in before
+                        for link in self.users[moved]
+                        if link[0] not in before
+                    )
+                    if settled or len(before) == LONGEST_CHAIN:
+                        break
+            chain, best = list(before.items()), int(np.argmax(savings))
+            self.clocks.update(chain[best:])
+            advanced += (kernel for kernel, _ in chain[:best])
+        return advanced
+
+    def depths(self) -> dict[Link, int]:
         return {link: self.depth(link) for links in self.users.values() for link in links}
 
 
@@ -164,17 +192,21 @@ def analyse(kernels: Sequence[Kernel], rows_repeat: bool) -> Timing:
 
     lone = Schedule(kernels, 1, cut)
     frame_cycles = max(map(lone.finish, lone.sinks))
-    lengths = {kernel: steps[0].emits[-1] for kernel, steps in lone.steps.items()}
-    depths = lone.least_depths()
-    del lone
 
-    # Enough frames to fill the design, and one more.
-    frames = ceil_div(frame_cycles, max(kernel.busy(cut) for kernel in kernels)) + (0 if cut else 1)
-    run = Schedule(kernels, max(frames, 2), cut)
+    # Enough frames to fill the design.
+    filling = ceil_div(frame_cycles, max(kernel.busy(cut) for kernel in kernels))
+    frames = max(2, filling + (0 if cut else 1))
+    run = Schedule(kernels, frames, cut)
     interval = max(
-        (steps[0].emits[-1] - lengths[kernel]) // (max(frames, 2) - 1) for kernel, steps in run.steps.items()
-    )
-    depths = {link: max(depth, depths[link]) for link, depth in run.least_depths().items()}
+        run.steps[kernel][0].emits[-1] - lone.steps[kernel][0].emits[-1] for kernel in kernels
+    ) // (frames - 1)
+
+    run.delay_all()
+    lone.delay_all()
+    # Both schedules must wait in the same FIFOs, or each would add memory of its own.
+    for kernel in run.advance_where_cheaper():
+        lone.clocks[kernel] = lone.earliest(kernel)
+    depths = {link: max(depth, lone.depth(link)) for link, depth in run.depths().items()}
     return Timing(frame_cycles + saved, int(interval) + saved, depths)
 
 

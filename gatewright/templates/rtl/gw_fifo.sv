@@ -6,7 +6,7 @@
 module gw_fifo #(
     parameter int WIDTH = 8,
     parameter int DEPTH = 32,
-    parameter bit BLOCK = 0
+    parameter int STYLE = 0  // see gw_ram
 ) (
     input  logic clk,
     input  logic rst,
@@ -35,7 +35,7 @@ module gw_fifo #(
 
   gw_counter #(.LENGTH(DEPTH)) tail_counter (.clk, .rst, .step(push), .value(tail), .last(unused_tail_last));
 
-  gw_ram #(.WIDTH(WIDTH), .DEPTH(DEPTH), .BLOCK(BLOCK)) ram (
+  gw_ram #(.WIDTH(WIDTH), .DEPTH(DEPTH), .STYLE(STYLE)) ram (
       .clk, .write(push), .write_address(tail), .write_data(push_data), .read_address(head), .read_data(data)
   );
 

@@ -3,7 +3,7 @@
 module gw_repeat #(
     parameter int WIDTH  = 8,
     parameter int BEATS  = 4,
-    parameter bit BLOCK  = 0,
+    parameter int STYLE  = 0,  // see gw_ram
     parameter int PASSES = 2,
     // With PATTERN = 0, only pass 0 takes and every pass emits. With 1, TAKES and EMITS have a bit a pass.
     parameter bit PATTERN = 0,
@@ -61,7 +61,7 @@ module gw_repeat #(
   always_ff @(posedge clk) arriving <= pop;
 
   if (BEATS == 1) begin : g_register
-    wire unused = &{1'b0, beat, BLOCK};
+    wire unused = &{1'b0, beat, STYLE != 0};
     always_ff @(posedge clk) if (arriving) out_data <= in_data;
   end else begin : g_memory
     logic [$clog2(BEATS)-1:0] arriving_beat;
@@ -72,7 +72,7 @@ module gw_repeat #(
       out_data      <= arriving ? in_data : stored;
     end
 
-    gw_ram #(.WIDTH(WIDTH), .DEPTH(BEATS), .BLOCK(BLOCK)) ram (
+    gw_ram #(.WIDTH(WIDTH), .DEPTH(BEATS), .STYLE(STYLE)) ram (
         .clk, .write(arriving), .write_address(arriving_beat), .write_data(in_data),
         .read_address(beat), .read_data(stored)
     );

@@ -14,7 +14,7 @@ module gw_slide #(
     parameter int STRIDE     = 1,  // in items of LANES cells
     parameter int OVERLAP    = 1,  // see gw_slide_control
     parameter int DELAY      = 1,
-    parameter bit BLOCK      = 0,
+    parameter int STYLE      = 0,  // see gw_ram
     parameter [CELL_WIDTH-1:0] FILL = '0
 ) (
     input  logic clk,
@@ -60,14 +60,14 @@ module gw_slide #(
   );
 
   if (KEPT == 0) begin : g_no_history
-    wire unused = &{1'b0, shifting, beat, BLOCK};
+    wire unused = &{1'b0, shifting, beat, STYLE != 0};
     assign items = in_data;
   end else begin : g_history
     logic [KEPT*WIDTH-1:0] history;
     assign items = {in_data, history};
 
     if (BEATS == 1) begin : g_registers
-      wire unused = &{1'b0, beat, BLOCK};
+      wire unused = &{1'b0, beat, STYLE != 0};
       always_ff @(posedge clk) if (shifting) history <= items[WIDTH+:KEPT*WIDTH];
     end else begin : g_lines
       logic [BEAT_BITS-1:0] read_address, write_address;
@@ -75,7 +75,7 @@ module gw_slide #(
       gw_delay #(.WIDTH(BEAT_BITS), .CLOCKS(DELAY - 1)) early (.clk, .rst(1'b0), .in(beat), .out(read_address));
       always_ff @(posedge clk) write_address <= read_address;
 
-      gw_ram #(.WIDTH(KEPT * WIDTH), .DEPTH(BEATS), .BLOCK(BLOCK)) lines (
+      gw_ram #(.WIDTH(KEPT * WIDTH), .DEPTH(BEATS), .STYLE(STYLE)) lines (
           .clk, .write(shifting), .write_address, .write_data(items[WIDTH+:KEPT*WIDTH]),
           .read_address, .read_data(history)
       );

@@ -46,13 +46,13 @@ class Context:
     def narrow_ways(
         self, feeds: Sequence[Feed], sizes: Sequence[int], way: Callable[[int], Feed | None]
     ) -> Iterator[Feed]:
-        """`way` for the two smallest sizes that are fast enough, and for the sizes that need no regrouping."""
+        """`way` for the two smallest sizes that are fast enough, and for those that need no regrouping."""
         built = {size: feed for size in sizes if (feed := way(size))}
         known = {feed.kernel for feed in feeds}
         fast = (size for size, feed in built.items() if all(map(self.fast_enough, new_kernels(feed, known))))
-        chosen = {*islice(fast, 2), *(feed.stream.beat for feed in feeds)}
         # The largest is the last resort, when nothing is fast enough.
-        return (built[size] for size in sorted(chosen | {max(built)}) if size in built)
+        chosen = {*(list(islice(fast, 2)) or [max(built)]), *(feed.stream.beat for feed in feeds)}
+        return (built[size] for size in sorted(chosen) if size in built)
 
 
 @singledispatch

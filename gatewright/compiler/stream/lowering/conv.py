@@ -126,7 +126,7 @@ def _accumulate(
 
 @ways_to_build.register
 def _(op: Conv, feeds: Sequence[Feed], context: Context) -> Iterator[Feed]:
-    source = feeds[0].stream
+    source, op = feeds[0].stream, op.without_idle_taps(axes=(1,) if context.endless else (0, 1))
     sizes = context.beat_sizes(
         source, max(source.rows, op.output.height * source.rows // op.inputs[0].height)
     )
@@ -185,9 +185,10 @@ def _kernel(feed: Feed, scan: Scan, folding: Folding, context: Context) -> Pipel
         return folding.build(body, chunks(body.hold(beats[0]) if folding.fold.inner > 1 else beats[0], lanes))
 
     def guess() -> Cells:
-        if folding not in context.guesses:
-            context.guesses[folding] = folding.guess(target)
-        return context.guesses[folding] * lanes + scan.patches_cells(target)
+        key = op.name, folding.inputs, folding.outputs, folding.dsp_share
+        if key not in context.guesses:
+            context.guesses[key] = folding.guess(target)
+        return context.guesses[key] * lanes + scan.patches_cells(target)
 
     output = replace(scan.output, channels=len(op.weights), bits=op.output.bits, beat=lanes * folding.outputs)
     return Pipeline([feed], output, target, str(folding), build, scan.slides, folding.fold, guess)

@@ -1,0 +1,58 @@
+"""What the benchmarks share."""
+
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from time import perf_counter
+from typing import Any, TypeVar
+
+from gatewright.runtime.synthesis import Synthesis
+
+ROOT = Path(__file__).resolve().parent.parent
+Result = TypeVar("Result")
+
+
+def timed(job: Callable[[], Result]) -> tuple[Result, float]:
+    start = perf_counter()
+    return job(), perf_counter() - start
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """In Markdown."""
+    print(f"\n### {title}\n\n| {' | '.join(header)} |\n|---|{'---:|' * (len(header) - 1)}")
+    for row in rows:
+        print(f"| {' | '.join(f'{value:,}' if type(value) is int else str(value) for value in row)} |")
+
+
+def estimate_error(counted: Synthesis) -> float:
+    """The estimate's worst miss over all kinds of cell, as a share of what Yosys counts."""
+    return max(
+        abs(guess - getattr(counted, name)) / max(getattr(counted, name), 1)
+        for name, guess in counted.estimate.items()
+    )
+
+
+class Targets:
+    """Collects the targets that were missed, which decide the exit status."""
+
+    def __init__(self) -> None:
+        self.missed: list[str] = []
+
+    def hold(self, met: bool, target: str) -> None:
+        if not met:
+            self.missed.append(target)
+
+    def hold_netlist(self, name: str, counted: Synthesis) -> None:
+        self.hold(max(counted.logic_levels.values()) <= 4, f"{name}: at most 4 LUTs between registers")
+        self.hold(
+            max(counted.carry_chains.values()) <= 1, f"{name}: at most one carry chain between registers"
+        )
+        self.hold(estimate_error(counted) <= 0.15, f"{name}: cells estimated within 15 %")
+
+    def finish(self) -> None:
+        print("\n" + ("\n".join(f"Missed: {target}." for target in self.missed) or "Every target is met."))
+        sys.exit(bool(self.missed))

@@ -1,0 +1,43 @@
+import pytest
+
+from gatewright import GatewrightError
+from gatewright.compiler.boards import load_board
+
+BOARD = 'family = "xc7"\npart = "xc7a35t"\nclock_mhz = 100\n'
+BOARD += "lut = 20800\nff = 41600\ndsp = 90\nbram18 = 100\nuram = 0\n"
+
+
+def test_a_design_may_take_most_of_the_fabric_and_all_of_the_rest():
+    assert load_board("PYNQ-Z2").budget.to_dict() == {
+        "lut": 42_560,
+        "ff": 85_120,
+        "dsp": 220,
+        "bram18": 280,
+        "uram": 0,
+    }
+
+
+def test_a_board_file_reads_the_same_however_it_was_saved(tmp_path):
+    path = tmp_path / "arty.toml"
+    path.write_text(BOARD)
+    clean = load_board(path)
+    path.write_bytes(b"\xef\xbb\xbf\r\n" + BOARD.replace("lut", "LUT").replace("\n", "\r\n\r\n").encode())
+    assert load_board(path) == clean
+    assert (clean.name, clean.dsp) == ("arty", 90)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("dsp = 90\n", "", "lacks 'dsp'"),
+        ("uram = 0", "uram = 0\ncolour = 1", "unknown key 'colour'"),
+        ("20800", '"many"', "lut must be a whole number"),
+        ('"xc7"', '"z80"', "family out of"),
+        ("= 100\nlut", "= -1\nlut", "clock_mhz must be"),
+        ("ff =", "ff", "Cannot read"),
+    ],
+)
+def test_a_wrong_board_file_names_the_cause(tmp_path, old, new, message):
+    (tmp_path / "board.toml").write_text(BOARD.replace(old, new))
+    with pytest.raises(GatewrightError, match=message):
+        load_board(tmp_path / "board.toml")

@@ -1,0 +1,63 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from gatewright import GatewrightError
+from gatewright.runtime.folder import BuildFolder, write_folder
+
+
+def contents(folder):
+    return {
+        path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()
+    }
+
+
+def test_a_second_write_drops_its_own_old_files_and_keeps_the_users(tmp_path):
+    out = write_folder(tmp_path / "out", {"rtl/old.sv": b"old"}, {}).path
+    (out / "rtl" / "wrapper.v").write_bytes(b"mine")
+    (out / "runs").mkdir()
+    (out / "link").symlink_to("rtl")
+    write_folder(out, {"rtl/new.sv": b"new"}, {})
+    assert contents(out).keys() == {"manifest.json", "rtl/new.sv", "rtl/wrapper.v"}
+    assert (out / "runs").is_dir() and (out / "link").readlink() == Path("rtl")
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+def test_a_users_file_is_never_replaced(tmp_path):
+    out = write_folder(tmp_path / "out", {"a": b""}, {}).path
+    (out / "b").write_bytes(b"mine")
+    with pytest.raises(GatewrightError, match="would have to replace it"):
+        write_folder(out, {"b": b""}, {})
+    assert (out / "b").read_bytes() == b"mine"
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "manifest.json", ".hidden"])
+def test_someone_elses_folder_is_refused(tmp_path, name):
+    (tmp_path / name).write_text('{"format": 1, "files": []}')
+    before = contents(tmp_path)
+    with pytest.raises(GatewrightError, match="did not write"):
+        write_folder(tmp_path, {"a": b""}, {})
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("step", ["write_bytes", "rename"])
+def test_a_failed_write_leaves_the_earlier_build_whole(tmp_path, monkeypatch, step):
+    out = write_folder(tmp_path / "out", {"a": b"first"}, {}).path
+    before, real = contents(tmp_path), getattr(Path, step)
+
+    def full_disk(path, argument):
+        if path.name in ("manifest.json", "new"):
+            raise OSError("No space left on device")
+        return real(path, argument)
+
+    monkeypatch.setattr(Path, step, full_disk)
+    with pytest.raises(GatewrightError, match="No space left"):
+        write_folder(out, {"a": b"second"}, {})
+    assert contents(tmp_path) == before
+
+
+def test_a_later_format_is_refused_by_number(tmp_path):
+    (tmp_path / "manifest.json").write_text(json.dumps({"generator": "gatewright", "format": 99}))
+    with pytest.raises(GatewrightError, match="has format 99"):
+        BuildFolder.open(tmp_path)

@@ -1,0 +1,54 @@
+import pytest
+from graphs import Maker, build
+
+from gatewright.compiler import ops
+from gatewright.compiler.ops import Window
+from gatewright.runtime.netlist import summarise
+
+
+@pytest.mark.parametrize("board", ["ku3p", "pynq-z2", "ulx3s"])
+def test_the_estimate_is_close_and_the_logic_shallow(tmp_path, board):
+    maker = Maker(6, height=16, width=600, channels=2, bits=8)
+    same = Window((3, 3), pads=(1, 1, 1, 1))
+    pooled = maker.add(ops.MaxPool, [maker.conv(maker.graph.inputs[0], same, 4)], Window((2, 2), (2, 2)))
+    maker.graph.outputs = [maker.add(ops.Upsample, [maker.conv(pooled, same, 4)], (2, 2))]
+    counted = build(maker.graph, tmp_path / "out", board).synth()
+    assert counted.fits and counted.dsp > 0 and counted.bram18 > 0
+    assert {name: getattr(counted, name) for name in counted.estimate} == pytest.approx(
+        counted.estimate, rel=0.15
+    )
+    assert counted.carry_chains == {"aclk": 1}
+    if board != "ulx3s":
+        assert 2 <= counted.logic_levels["aclk"] <= 4
+
+
+def cell(kind, inputs, outputs):
+    directions = dict.fromkeys(inputs, "input") | dict.fromkeys(outputs, "output")
+    return {
+        "type": kind,
+        "port_directions": directions,
+        "connections": {port: [bit] for port, bit in (inputs | outputs).items()},
+    }
+
+
+def module(cells, first, last):
+    ports = {"a": {"direction": "input", "bits": [first]}, "y": {"direction": "output", "bits": [last]}}
+    return {"ports": ports, "cells": dict(enumerate(cells))}
+
+
+def test_paths_are_followed_through_luts_memories_chains_and_modules():
+    child = [cell("LUT2", {"I0": 1}, {"O": 2}), cell("FDRE", {"D": 2}, {"Q": 3})]
+    top = [
+        cell("INV", {"I": 1}, {"O": 2}),
+        cell("RAM64M8", {"ADDRA": 2, "DIA": 1}, {"DOA": 3}),
+        cell("CARRY4", {"S": 3}, {"CO": 4}),
+        cell("CARRY4", {"CI": 4}, {"O": 5}),
+        cell("MUXF7", {"I0": 5}, {"O": 6}),
+        cell("CARRY4", {"DI": 6}, {"O": 7}),
+        cell("child", {"a": 7}, {"y": 8}),
+        cell("child", {"a": 8}, {"y": 9}),
+        cell("RAMB36E2", {"DINADIN": 9}, {"DOUTADOUT": 10}),
+    ]
+    summary = summarise({"top": module(top, 1, 10), "child": module(child, 1, 3)}, "top")
+    assert summary.cells == {"lut": 11, "ff": 2, "bram18": 2}
+    assert summary.inside == (3, 2)

@@ -1,0 +1,94 @@
+"""Random networks through the simulated RTL, under stalls, with every layer compared."""
+
+import subprocess
+
+import numpy as np
+import pytest
+from graphs import Maker, build, random_case
+
+import gatewright
+from gatewright.compiler import ops
+from gatewright.compiler.datapath import adder_graph
+from gatewright.compiler.ir import Tensor
+from gatewright.compiler.ops import Window
+from gatewright.runtime.verilator import find_verilator
+from gatewright.testing import random_cnn, random_samples
+
+SAME = Window((3, 3), pads=(1, 1, 1, 1))
+
+
+def assert_exact(design, inputs=None):
+    lint = [find_verilator().path, "--lint-only", "-Wall", "-F", design.path / "rtl" / "files.f"]
+    assert subprocess.run(lint, capture_output=True, text=True, check=False).stderr == ""
+    result = design.verify(inputs, stall=True)
+    assert result.ok, result
+    assert result.values > 0 and result.inner_values > 0
+    if not design.manifest["endless"]:
+        assert design.manifest["estimate"]["frame_cycles"] == pytest.approx(
+            result.frame_cycles, rel=0.02, abs=2
+        )
+    return result
+
+
+@pytest.mark.parametrize("seed", range(44))
+def test_random_integer_graphs(tmp_path, seed):
+    graph, options = random_case(seed)
+    try:
+        design = build(graph, tmp_path / "out", **options)
+    except gatewright.DoesNotFitError:
+        design = build(graph, tmp_path / "out", **options | {"board": "ku3p"})
+    assert_exact(design)
+
+
+@pytest.mark.parametrize(("seed", "rate"), list(enumerate([1, 0.25, 2, 1 / 16, 3, 0.5, 1, 4])))
+def test_random_float_models(tmp_path, seed, rate):
+    model = random_cnn(seed)
+    design = gatewright.compile(
+        model, tmp_path / "out", board="ku3p", calib=random_samples(model, 8), pixels_per_clock=rate
+    )
+    assert_exact(design, random_samples(model, 2, seed=1))
+
+
+@pytest.mark.parametrize(
+    ("width", "rate", "endless"), [(16384, 4, True), (101, 8, False), (1030, 0.25, False)]
+)
+def test_wide_and_ragged_rows_keep_their_rate(tmp_path, width, rate, endless):
+    maker = Maker(5, height=12, width=width, channels=1, bits=8)
+    pooled = maker.add(ops.MaxPool, [maker.conv(maker.graph.inputs[0], SAME, 2)], Window((2, 2), (2, 2)))
+    maker.graph.outputs = [maker.add(ops.Upsample, [maker.conv(pooled, SAME, 1)], (2, 2))]
+    result = assert_exact(build(maker.graph, tmp_path / "out", rate=rate, endless=endless))
+    assert result.interval_cycles <= 12 * np.ceil(width / rate) * 1.005
+
+
+def test_a_tall_skip_connection_does_not_deadlock(tmp_path):
+    """Tall enough that the schedule leaves rows out, and wide enough that the skip needs block RAM."""
+    maker = Maker(2, height=200, width=150, channels=2, bits=8)
+    maker.graph.outputs = [maker.residual(maker.concat(maker.graph.inputs[0]))]
+    design = build(maker.graph, tmp_path / "out", rate=2)
+    assert max(fifo["depth"] for fifo in design.manifest["fifos"]) > 256
+    assert assert_exact(design).interval_cycles == pytest.approx(200 * 150 / 2, rel=0.01)
+
+
+def test_two_inputs_of_different_sizes(tmp_path):
+    maker = Maker(4, height=8, width=12, channels=2)
+    maker.graph.inputs.append(Tensor("small", 4, 6, 2))
+    large, small = maker.graph.inputs
+    maker.graph.outputs = [maker.sum(maker.conv(large, SAME, 2), maker.add(ops.Upsample, [small], (2, 2)))]
+    assert_exact(build(maker.graph, tmp_path / "framed"))
+    assert_exact(build(maker.graph, tmp_path / "endless", endless=True))
+
+
+def test_without_the_solver_only_area_suffers(tmp_path, monkeypatch):
+    pytest.importorskip("alkaid")
+    maker = Maker(0, height=5, width=6, channels=2, bits=8)
+    weights = maker.integers(-127, 127, 6, 2, 3, 3).astype(np.int8)
+    maker.graph.outputs = [
+        maker.accumulating(ops.Conv, maker.graph.inputs, 6, weights, np.zeros(2, np.int64), SAME, spread=0.2)
+    ]
+    board = tmp_path / "no_dsp.toml"
+    board.write_text('family="xc7"\npart="x"\nclock_mhz=100\nlut=50000\nff=100000\ndsp=0\nbram18=10\nuram=0')
+    shared = build(maker.graph, tmp_path / "shared", board)
+    monkeypatch.setattr(adder_graph, "solve", lambda *_: None)
+    plain = build(maker.graph, tmp_path / "plain", board)
+    assert_exact(plain)
+    assert plain.manifest["estimate"]["lut"] > 1.2 * shared.manifest["estimate"]["lut"]
