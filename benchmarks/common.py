@@ -1,31 +1,42 @@
 """What the benchmarks share."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from time import perf_counter
 from typing import Any, TypeVar
 
+from gatewright import Design
 from gatewright.runtime.synthesis import Synthesis
+from gatewright.runtime.verification import Verification
 
 ROOT = Path(__file__).resolve().parent.parent
 Result = TypeVar("Result")
 
 
-def timed(job: Callable[[], Result]) -> tuple[Result, float]:
+def timed(job: Callable[..., Result], *arguments: Any, **options: Any) -> tuple[Result, float]:
     start = perf_counter()
-    return job(), perf_counter() - start
+    return job(*arguments, **options), perf_counter() - start
 
 
 def note(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """In Markdown."""
-    print(f"\n### {title}\n\n| {' | '.join(header)} |\n|---|{'---:|' * (len(header) - 1)}")
+def print_table(title: str, header: str, rows: Sequence[Sequence[Any]]) -> None:
+    """In Markdown. Bars separate the headings."""
+    if rows:
+        print(f"\n### {title}\n\n| {header.replace('|', ' | ')} |\n|---|{'---:|' * header.count('|')}")
     for row in rows:
         print(f"| {' | '.join(f'{value:,}' if type(value) is int else str(value) for value in row)} |")
+
+
+def cycle_error(design: Design, result: Verification) -> float:
+    """The estimate's worse miss of the two, as a share of the simulated cycles."""
+    estimate = design.manifest["estimate"]
+    return max(
+        abs(estimate[key] / (getattr(result, key) or 1) - 1) for key in ("frame_cycles", "interval_cycles")
+    )
 
 
 def estimate_error(counted: Synthesis) -> float:

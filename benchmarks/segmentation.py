@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import ROOT, Targets, estimate_error, note, print_table, timed
+from common import ROOT, Targets, cycle_error, estimate_error, note, print_table, timed
 
 import gatewright
 from gatewright.compiler.reference import Session
@@ -88,7 +88,7 @@ class Benchmark:
         rates = [self.arguments.pixels_per_clock] if self.arguments.pixels_per_clock else RATES
         for rate in rates:
             try:
-                design, seconds = timed(lambda rate=rate: self.compile(model, FRAME, rate))
+                design, seconds = timed(self.compile, model, FRAME, rate)
                 designs = [design, self.compile(model, WIDE, rate)]
             except gatewright.DoesNotFitError:
                 continue
@@ -105,17 +105,14 @@ class Benchmark:
     def measure(self, model: Path) -> None:
         name, hold = model.stem.removeprefix("seg_"), self.targets.hold
         rate, designs, compile_seconds = self.fastest_in_budget(model)
-        picture = next((self.data / "test" / "images").iterdir())
-        frame, verify_seconds = timed(lambda: self.verify(name, designs[0], inputs=picture))
+        picture = min((self.data / "test" / "images").iterdir())
+        frame, verify_seconds = timed(self.verify, name, designs[0], inputs=picture)
         wide = self.verify(name, designs[1], inputs=picture)
         paces = [
             height * width / result.interval_cycles
             for (height, width), result in ((FRAME, frame), (WIDE, wide))
         ]
-        miss = max(
-            abs(d.manifest["estimate"]["frame_cycles"] / r.frame_cycles - 1)
-            for d, r in zip(designs, (frame, wide), strict=True)
-        )
+        miss = max(map(cycle_error, designs, (frame, wide)))
         hold(
             paces[1] >= 0.999 * paces[0] and rate >= 4,
             f"{name}: 4 pixels a clock or more, and no fewer when wide",
@@ -197,8 +194,7 @@ class Benchmark:
 
     def report(self) -> None:
         for part, header in HEADERS.items():
-            if self.rows[part]:
-                print_table(part.capitalize(), ["model", *header.split("|")], self.rows[part])
+            print_table(part.capitalize(), f"model|{header}", self.rows[part])
         self.targets.finish()
 
 

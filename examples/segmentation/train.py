@@ -52,7 +52,7 @@ def fit(network: Network, samples: list[Sample], steps: int, seed: int) -> float
 def choose_layers(bits: int | None) -> FloatLayers:
     if bits is None:
         return FloatLayers()
-    from quantizers import QuantizedLayers  # Float training does not need Brevitas.
+    from brevitas_layers import QuantizedLayers  # Float training does not need Brevitas.
 
     return QuantizedLayers(bits)
 

@@ -103,10 +103,8 @@ def parameter(value: int | list[bool]) -> str:
     return f"1'b{value:d}" if isinstance(value, bool) else str(value)
 
 
-def parameters(values: Mapping[str, int | list[bool]]) -> str:
-    return (
-        f"#({', '.join(f'.{name}({parameter(value)})' for name, value in values.items())}) " if values else ""
-    )
+def assignments(parameters: Mapping[str, int | list[bool]]) -> str:
+    return ", ".join(f".{name}({parameter(value)})" for name, value in parameters.items())
 
 
 def sized(operand: Operand | Term, bits: int) -> str:
@@ -148,7 +146,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    for spell in (wires, literal, words, parameter, parameters, sized, bits_from, comment, describe):
+    for spell in (wires, literal, words, parameter, assignments, sized, bits_from, comment, describe):
         environment.filters[spell.__name__] = spell
     environment.filters["signed_bits"] = nodes.operand_signed_bits
     environment.tests["instance"] = lambda value, name: type(value).__name__ == name

@@ -38,7 +38,8 @@ class Mismatch:
     def __str__(self) -> str:
         return (
             f"The first difference is in layer {self.layer!r} on {self.frame}, at row {self.row}, column "
-            f"{self.column}, channel {self.channel}: the RTL gives {self.actual} and onnxruntime {self.expected}."
+            f"{self.column}, channel {self.channel}: "
+            f"the RTL gives {self.actual} and onnxruntime {self.expected}."
         )
 
 

@@ -1,7 +1,7 @@
 """A constant matrix times a vector, from shifts and adds that the outputs share."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -89,12 +89,19 @@ def _whole(path: Datapath, term: Term) -> Term:
     return Term(path.field(signal, drop, signal.low >> drop, signal.high >> drop), 0, term.negative)
 
 
-@lru_cache(maxsize=256)
-def solve(weights: bytes, columns: int, input_high: int) -> Any:
-    """alkaid's two stages of adders, or None where it is not installed."""
+@cache
+def find_solver() -> Any:
     try:
         from alkaid._binary import cmvm_solve
     except ImportError:
+        return None
+    return cmvm_solve
+
+
+@lru_cache(maxsize=256)
+def solve(weights: bytes, columns: int, input_high: int) -> Any:
+    """alkaid's two stages of adders, or None where it is not installed."""
+    if (cmvm_solve := find_solver()) is None:
         return None
     matrix = np.frombuffer(weights, np.float32).reshape(-1, columns).copy()
     ranges = [(0.0, float(input_high), 1.0)] * len(matrix)

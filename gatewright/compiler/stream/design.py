@@ -5,6 +5,7 @@ from functools import cached_property
 
 from gatewright.compiler.boards import Board
 from gatewright.compiler.cells import Cells, total
+from gatewright.compiler.datapath.adder_graph import find_solver
 from gatewright.compiler.ir import Graph
 from gatewright.compiler.stream.fifo import Fifo
 from gatewright.compiler.stream.kernel import Kernel
@@ -59,5 +60,8 @@ class StreamDesign:
         }
 
     def warnings(self) -> list[str]:
-        message = f"a map is too small to keep up with {self.pixels_per_clock:g} pixels a clock"
-        return [] if self.keeps_rate else [message]
+        causes = {
+            f"a map is too small to keep up with {self.pixels_per_clock:g} pixels a clock": not self.keeps_rate,
+            "alkaid cannot be imported, so unrolled layers share no adders and take more LUTs": not find_solver(),
+        }
+        return [warning for warning, applies in causes.items() if applies]

@@ -14,7 +14,7 @@ from gatewright.compiler.stream.movers import Sink, Source
 
 # Each round plans every op again, knowing what the others took in the round before.
 ROUNDS = 3
-# An input whose pixels have more channels than this, such as a vector, arrives in several beats a pixel.
+# A port whose pixels have more channels than this, such as a vector, takes several beats a pixel.
 WIDEST_PIXEL = 64
 LEAST_ENDLESS_ROWS = 64
 
@@ -68,10 +68,20 @@ def input_streams(graph: Graph, lanes: int, endless: bool) -> list[Stream]:
     rows = max(ceil_div(max(height, LEAST_ENDLESS_ROWS), period), tallest) * period if endless else height
     streams = []
     for tensor, scale in zip(graph.inputs, scales, strict=True):
-        pixel = max(size for size in divisors(tensor.channels) if size <= WIDEST_PIXEL)
-        beat = min(lanes, tensor.width) * tensor.channels if lanes > 1 else pixel
+        beat = min(lanes, tensor.width) * tensor.channels if lanes > 1 else _pixel_beat(tensor.channels)
         streams.append(Stream(int(rows * scale), tensor.width, tensor.channels, tensor.bits, beat, scale))
     return streams
+
+
+def _pixel_beat(channels: int) -> int:
+    return max(size for size in divisors(channels) if size <= WIDEST_PIXEL)
+
+
+def _output_beat(stream: Stream, context: Context) -> int:
+    """Shape and rate alone decide it, so that new weights never change a port."""
+    return min(
+        size for size in context.beat_sizes(stream, stream.rows) if size >= _pixel_beat(stream.channels)
+    )
 
 
 def plan(graph: Graph, inputs: list[Stream], context: Context, budget: Cells, latency_weight: float) -> Plan:
@@ -103,8 +113,9 @@ def plan(graph: Graph, inputs: list[Stream], context: Context, budget: Cells, la
             feeds[op.output] = layer.feed
 
     for tensor in graph.outputs:
-        feed = feeds[tensor]
-        layers.append(Layer(tensor, None, [Sink([feed], feed.stream, context.target, context.endless)], feed))
+        feed = context.regroup(feeds[tensor], _output_beat(feeds[tensor].stream, context))
+        sink = Sink([feed], feed.stream, context.target, context.endless)
+        layers.append(Layer(tensor, None, new_kernels(sink.feed, {feeds[tensor].kernel}), feed))
     return Plan(layers, sum(outlays, Outlay()).cells, context)
 
 
