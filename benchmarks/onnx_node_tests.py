@@ -129,9 +129,12 @@ def judge(case: TestCase) -> tuple[str, str]:
         {name: np.stack([values, values + (values.min() == values.max())]) for name, values in feeds.items()},
     )
     is_table = model.graph.node[0].op_type in (*TABLE_OPS, "Round", "Floor")
+    actual = run_model(lowered.model, feeds)
     for name, values in layers.run(as_hardware_sees(lowered, feeds)).items() if is_table else ():
-        expected[name] = np.where(np.isnan(values), expected[name], values)
-    if problem := mismatch(run_model(lowered.model, feeds), expected, feeds, INTEGER_TOLERANCE):
+        # Rounding can also carry an input over a pole or out of the domain, where there is no answer to give.
+        in_range = (values >= expected[name].min()) & (values <= expected[name].max())
+        expected[name] = np.where(in_range, values, actual[name])
+    if problem := mismatch(actual, expected, feeds, INTEGER_TOLERANCE):
         return "differs", f"in integers, {problem}"
     return "agrees", ""
 

@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 
+from gatewright.compiler.ir import Op
 from gatewright.compiler.onnx_builder import OnnxBuilder
 from gatewright.errors import GatewrightError
 from gatewright.passes import protos
@@ -19,14 +20,18 @@ def whole_frame_nodes(network: Network) -> list[NodeNote]:
     for entry in network.inputs:
         if "H" not in entry.layout:
             raise GatewrightError(f"the input {entry.name!r} has no rows, so it cannot be endless")
-    nodes = {
-        id(node): node
-        for op in network.graph.ops
-        if op.needs_whole_frame
-        for node in [network.node_behind(op)]
-    }
+    behind = [
+        network.node_behind(op) for op in network.graph.ops if op.needs_whole_frame or _spans_all_rows(op)
+    ]
+    nodes = {node.output[0]: node for node in behind}
     refused = [note_on(node, REASON, REMEDY) for node in nodes.values()]
     return refused or _follow_rows(network)[1]
+
+
+def _spans_all_rows(layer: Op) -> bool:
+    """As a mean over the rows does. Sliding its window on would compute something else."""
+    window, rows = getattr(layer, "window", None), layer.inputs[0].height
+    return window is not None and window.kernel[0] == rows > layer.output.height == 1
 
 
 def open_height(model: onnx.ModelProto, network: Network) -> None:

@@ -126,10 +126,11 @@ def test_endless_models_take_any_height():
         ("y = GlobalAveragePool(c)", "GlobalAveragePool"),
         ("g = GlobalAveragePool(c) y = Relu(g)", "GlobalAveragePool"),
         ('y = Resize<mode="linear">(c, "", s)', "Resize"),
+        ("y = ReduceMean(c, rows)", "ReduceMean"),
         ("y = Softmax<axis=2>(c)", "Softmax"),
         ("y = Reshape(c, fixed)", "Reshape"),
     ],
 )
 def test_endless_mode_refuses_what_needs_a_whole_frame(body, op_type):
-    (note,) = survey(after_conv(body, s=floats(1, 1, 2, 2), fixed=[1, 8, 80]), ENDLESS).refused
+    (note,) = survey(after_conv(body, s=floats(1, 1, 2, 2), fixed=[1, 8, 80], rows=[2]), ENDLESS).refused
     assert (note.op_type, "whole frame" in note.reason) == (op_type, True)

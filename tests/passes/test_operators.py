@@ -161,7 +161,8 @@ MOVES = {
     "shuffle": ("p = Reshape(a, groups) q = Transpose<perm=[0,2,1,3,4]>(p) b = Reshape(q, whole)", 4),
     "two shuffles": (
         "c = Concat<axis=1>(a, a, x) p = Reshape(c, thirds) q = Transpose<perm=[0,2,1,3,4]>(p) "
-        "r = Reshape(q, twelve) s = Reshape(r, thirds) t = Transpose<perm=[0,2,1,3,4]>(s) b = Reshape(t, twelve)",
+        "r = Reshape(q, twelve) s = Reshape(r, thirds) t = Transpose<perm=[0,2,1,3,4]>(s) "
+        "b = Reshape(t, twelve)",
         12,
     ),
     "depth to space": ("b = DepthToSpace<blocksize=2>(a)", 1),

@@ -140,6 +140,13 @@ def test_a_layer_left_in_float_is_reported():
     assert "--calib" in warning
 
 
+@pytest.mark.parametrize(("kind", "bits"), [("INT4", 4), ("UINT4", 4), ("INT2", 2)])
+def test_narrow_integer_types(kind, bits):
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(getattr(onnx.TensorProto, kind))
+    model = qdq_model("b = Relu(c)", np.zeros((), dtype), opset=25, fine=0.25)
+    assert {tensor.bits for tensor in assert_exact(model).graph.tensors()} <= {bits, bits - 1}
+
+
 def test_sixteen_bits_are_refused():
     assert "INT16" in survey(qdq_model("b = Relu(c)", np.int16(0), opset=21)).refused[0].reason
 

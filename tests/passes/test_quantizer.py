@@ -8,7 +8,7 @@ from PIL import Image
 from gatewright.compiler import ops
 from gatewright.compiler.reference import run_model
 from gatewright.errors import GatewrightError
-from gatewright.passes import Options, lower
+from gatewright.passes import Options, lower, survey
 from gatewright.passes.quantize.rounding import round_weights
 from gatewright.pictures import Preprocess, Samples
 from gatewright.testing import random_cnn, random_samples, signal_to_error_db
@@ -203,6 +203,12 @@ def test_data_that_makes_nan_inside_the_model_is_a_plain_error(function):
     model = between_convs(f"b = {function}(a)")
     with pytest.raises(GatewrightError, match="NaN or infinity in 'b"):
         lower(model, random_samples(model, 4))
+
+
+def test_a_frame_too_large_to_calibrate_whole_is_a_plain_error():
+    model = model_of("c = Conv(x, w) y = GlobalAveragePool(c)", "float[1,1,H,W] x", w=(16, 1, 1, 1))
+    with pytest.raises(GatewrightError, match="smaller size"):
+        survey(model, Options((1, 1, 8192, 16384)))
 
 
 def test_external_data_is_read_and_its_absence_is_a_plain_error(tmp_path):

@@ -7,6 +7,7 @@ import numpy as np
 
 from gatewright.compiler.ir import Graph, Tensor
 from gatewright.compiler.onnx_builder import OnnxBuilder, int64s
+from gatewright.errors import GatewrightError
 from gatewright.passes.layers import Scaled
 from gatewright.passes.network import Network
 from gatewright.passes.protos import session_of
@@ -19,7 +20,7 @@ RANGE_WORK = 3e8
 FIT_WORK = 4e7
 MOST_WORK = 2e10  # A large network may exceed the budgets to see a few frames, but not this.
 HUGE = 1e30
-MOST_VALUES_HELD = 2**26
+MOST_VALUES_HELD, LARGEST_TENSOR = 2**26, 2**27
 FEWEST_FOR_RANGES, FEWEST_FOR_FIT, MOST_TILES = 24, 8, 512
 
 
@@ -52,6 +53,11 @@ def frames_of(samples: Samples, network: Network, progress: Callable[[str], None
 def calibrate(network: Network, frames: Iterable[Tile], count: int) -> Calibration:
     graph = tile_graph(network.graph)
     values = [tensor.pixels * tensor.channels for tensor in graph.tensors()]
+    if max(values) > LARGEST_TENSOR:
+        raise GatewrightError(
+            f"at this input size a tensor has {max(values):,} values, and a model that works on whole frames "
+            f"can have {LARGEST_TENSOR:,}: give --input-shape a smaller size"
+        )
     work = sum(values) + graph.macs / MACS_PER_VALUE
 
     def affordable(budget: float, fewest: int, held: int) -> int:

@@ -13,7 +13,8 @@ from gatewright.passes.quantize.execute import run_formula
 from gatewright.passes.quantize.readers import USER, host_readers
 
 # Beyond its highest peak, a channel reaches at most this many times the mean excess of its top peaks.
-LONGEST_TAIL = 3.0
+# A clipped output is off by its excess only, where a clipped feature misleads every layer after it.
+INNER_TAIL, OUTPUT_TAIL = 3.0, 2.0
 FEWEST_TOP_PEAKS = 3
 LEAST_EXCESS = 0.07  # of the channel's range, since a few peaks can lie close by chance
 # Later layers amplify rounding noise, which is everywhere, more than a rare clipped peak.
@@ -22,7 +23,7 @@ MOST_WIDENING = 4.0  # of a quiet channel, towards its neighbours
 TRUSTED_PIXELS = 2048  # Larger maps show each channel enough to need less of that.
 LEAST_SHARE = 1 / 8  # of a channel's range before its activation
 NARROWEST = 2.0**-14  # of the widest channel
-FEWEST_VALUES = 8  # With fewer, a channel has no statistics of its own.
+FEWEST_VALUES = 16  # With fewer, a channel has no statistics of its own.
 PROBES = 4097
 # A sigmoid is within half a code of 0 or 1 well inside this.
 SATURATION_REACH = 32.0
@@ -46,7 +47,9 @@ def choose_ranges(network: Network, calibration: Calibration, margin: float = 1.
     for tensor in graph.tensors():
         layer = makers.get(tensor)
         activation = layer.activation if isinstance(layer, Scaled) else Activation()
-        ranges[tensor] = _expected(calibration, tensor, activation, margin)
+        ranges[tensor] = _expected(
+            calibration, tensor, activation, margin, INNER_TAIL if users[tensor] else OUTPUT_TAIL
+        )
         if isinstance(layer, Function) and not rounding_of(layer):
             (source,) = layer.inputs
             is_private = len(users[source]) == 1 and source not in graph.outputs
@@ -54,26 +57,31 @@ def choose_ranges(network: Network, calibration: Calibration, margin: float = 1.
                 layer, ranges[source], ranges[tensor], is_private, _is_final(layer, users), network.opset
             )
     for tensor, readers in host_readers(network).items():
-        _fit_readers(
-            ranges[tensor],
-            readers,
-            is_private=not users[tensor],
-            is_vector=tensor.pixels == 1,
-            maker=makers[tensor],
-        )
+        maker = makers[tensor]
+        if isinstance(maker, Scaled) and maker.activation.is_identity:
+            _let_compete(
+                ranges[tensor], readers, calibration.highs[tensor.name].max(axis=0), tensor.pixels == 1
+            )
+            _fit_logits(ranges[tensor], readers, is_private=not users[tensor])
     return ranges
 
 
-def _fit_readers(span: Range, readers: list[set[str]], is_private: bool, is_vector: bool, maker: Op) -> None:
-    """Let a score win that never did on the calibration data."""
-    if not (isinstance(maker, Scaled) and maker.activation.is_identity):
-        return
+def _let_compete(span: Range, readers: list[set[str]], seen: np.ndarray, is_vector: bool) -> None:
+    """A class that never won on the calibration data must be able to score as the winners did.
+
+    A vector that leaves the model as it is may hold something else, so it is widened only so far.
+    """
     low, high = span.low, span.high
     competes = np.array([bool(ops & COMPETING_OPS) or (is_vector and ops == {USER}) for ops in readers])
     if competes.any():
         is_sure = np.array([USER not in ops for ops in readers])
         furthest = np.where(is_sure, np.inf, high + (MOST_WIDENING - 1) * (high - low))
-        high[competes] = np.minimum(high[competes].max(), furthest[competes])
+        high[competes] = np.maximum(high, np.minimum(seen[competes].max(), furthest))[competes]
+
+
+def _fit_logits(span: Range, readers: list[set[str]], is_private: bool) -> None:
+    """A sigmoid on the host must be able to say yes and no, and needs no codes where it is flat."""
+    low, high = span.low, span.high
     is_logit = np.array(["Sigmoid" in ops for ops in readers])
     high[is_logit], low[is_logit] = (
         np.maximum(high[is_logit], SURE_LOGIT),
@@ -83,11 +91,13 @@ def _fit_readers(span: Range, readers: list[set[str]], is_private: bool, is_vect
     low[only_logit], high[only_logit] = np.clip([low[only_logit], high[only_logit]], -FLAT_LOGIT, FLAT_LOGIT)
 
 
-def _expected(calibration: Calibration, tensor: Tensor, activation: Activation, margin: float) -> Range:
+def _expected(
+    calibration: Calibration, tensor: Tensor, activation: Activation, margin: float, tail: float
+) -> Range:
     """The range with the least error on new data, from the extremes of each calibration tile."""
     lows, highs = calibration.lows[tensor.name], calibration.highs[tensor.name]
     pixels = calibration.pixels[tensor.name]
-    low, high = -_reach(-lows, highs, pixels), _reach(highs, -lows, pixels)
+    low, high = -_reach(-lows, highs, pixels, tail), _reach(highs, -lows, pixels, tail)
     if len(lows) * pixels < FEWEST_VALUES:
         room = (high.max() - low.min()) / (len(lows) * pixels + 1)
         low, high = np.full_like(low, low.min() - room), np.full_like(high, high.max() + room)
@@ -114,7 +124,7 @@ def _widen(width: np.ndarray, pixels: int) -> np.ndarray:
     return width * ((usual / width) ** doubt).clip(1, MOST_WIDENING)
 
 
-def _reach(peaks: np.ndarray, opposite: np.ndarray, pixels: int) -> np.ndarray:
+def _reach(peaks: np.ndarray, opposite: np.ndarray, pixels: int, tail: float) -> np.ndarray:
     """How far up each channel's codes should reach, from its peak in each tile.
 
     What was seen is never clipped. Beyond it the peaks are taken to thin out exponentially, at the rate of
@@ -124,10 +134,10 @@ def _reach(peaks: np.ndarray, opposite: np.ndarray, pixels: int) -> np.ndarray:
     ranked = -np.sort(-peaks, axis=0)
     span = np.maximum(ranked[0] + opposite.max(axis=0), 1e-30)
     top = min(max(round(np.sqrt(len(peaks))), FEWEST_TOP_PEAKS), len(peaks) - 1)
-    excess = (ranked[:top] - ranked[top]).mean(axis=0) / span if top else np.zeros_like(span)
+    excess = (ranked[:top] - ranked[top]).mean(axis=0) / span if top else np.full_like(span, 2 * LEAST_EXCESS)
     excess = np.maximum((excess + excess.mean()) / 2, LEAST_EXCESS)
     balance = np.log1p(WEIGHT_OF_CLIPPING * 12 * TOP_CODE**2 * excess / (pixels * len(peaks)))
-    return ranked[0] + span * excess * np.minimum(balance, LONGEST_TAIL)
+    return ranked[0] + span * excess * np.minimum(balance, tail)
 
 
 def _is_final(layer: Op, users: dict[Tensor, list[Op]]) -> bool:

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import onnx
+import onnx_ir
+from onnx_ir.passes.common import IdentityEliminationPass
 
 from gatewright.compiler.ir import Op, Tensor
 from gatewright.errors import InvalidGraphError
@@ -62,7 +64,8 @@ class Rewrite(ModelPass):
         return network
 
     def run(self, model: onnx.ModelProto) -> onnx.ModelProto:
-        return float_model(self.apply(import_network(model)))
+        written = onnx_ir.from_proto(float_model(self.apply(import_network(model))))
+        return onnx_ir.to_proto(IdentityEliminationPass()(written).model)
 
 
 def import_network(model: onnx.ModelProto) -> Network:
