@@ -33,7 +33,9 @@ class Family:
 
     def counter(self, length: int) -> Cells:
         bits = index_bits(length)
-        return Cells(lut=3 + bits / 3 if self.lut_inputs == 6 else 3 + 1.5 * bits, ff=bits + 1) * (length > 1)
+        return Cells(lut=1.5 + bits / 3 if self.lut_inputs == 6 else 3 + 1.5 * bits, ff=bits + 1) * (
+            length > 1
+        )
 
     def lut_ram(self, width: int, depth: int) -> Cells:
         options = []

@@ -95,10 +95,12 @@ class Slide:
         edges = min(
             self.span, max(self.pad, 0) + self.tail * self.lanes + self.items * self.lanes - self.cells
         )
-        cells = counter(self.beats) + Cells(lut=4, ff=cells_used * cell_bits + 4) + Cells(lut=3, ff=2) * edges
-        cells += counter(self.windows) + Cells(lut=6, ff=3) * (self.stride > 1 or self.first > self.overlap)
+        cells = (
+            counter(self.beats) + Cells(lut=3, ff=cells_used * cell_bits + 4) + Cells(lut=1.5, ff=1) * edges
+        )
+        cells += counter(self.windows) + Cells(lut=4, ff=3) * (self.stride > 1 or self.first > self.overlap)
         if self.head or self.tail:
-            cells += counter(self.shifts) + Cells(lut=12, ff=5 + self.overlap)
+            cells += counter(self.shifts) + Cells(lut=8, ff=5 + self.overlap)
         if self.beats == 1:
             # Of the oldest item, only the cells that the window shows are kept.
             return cells + Cells(ff=max(0, self.kept * self.lanes - (-self.pad) % self.lanes) * cell_bits)
@@ -125,4 +127,4 @@ class Fold:
         return Steps.simple(takes, spread(sweeps + self.inner * (self.outer - 1), self.inner))
 
     def estimate(self, target: Target) -> Cells:
-        return target.family.counter(self.inner) + target.family.counter(self.outer) + Cells(lut=3, ff=3)
+        return target.family.counter(self.inner) + target.family.counter(self.outer) + Cells(lut=1, ff=2)

@@ -60,8 +60,9 @@ class StreamDesign:
         }
 
     def warnings(self) -> list[str]:
-        causes = {
-            f"a map is too small to keep up with {self.pixels_per_clock:g} pixels a clock": not self.keeps_rate,
-            "alkaid cannot be imported, so unrolled layers share no adders and take more LUTs": not find_solver(),
-        }
-        return [warning for warning, applies in causes.items() if applies]
+        warnings = []
+        if not self.keeps_rate:
+            warnings.append(f"a map is too small to keep up with {self.pixels_per_clock:g} pixels a clock")
+        if not find_solver():
+            warnings.append("alkaid cannot be imported, so unrolled layers share no adders and are larger")
+        return warnings

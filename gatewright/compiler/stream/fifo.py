@@ -17,5 +17,5 @@ class Fifo:
     def sized(feed: Feed, least_depth: int, target: Target) -> "Fifo":
         memory = target.fifo_ram(feed.stored_bits, least_depth)
         bits = index_bits(memory.depth)
-        luts = 8 + 3 * bits if target.family.lut_inputs == 6 else 10 + 6 * bits
+        luts = 2 + 3 * bits if target.family.lut_inputs == 6 else 10 + 6 * bits
         return Fifo(feed, memory, memory.cells + Cells(lut=luts, ff=5 + 4 * bits))

@@ -52,7 +52,7 @@ class Source(Port):
         return 1
 
     def cells(self) -> Cells:
-        return Cells(lut=8, ff=self.output.beat_bits + 4) + self.target.family.counter(self.packet_beats)
+        return Cells(lut=6, ff=self.output.beat_bits + 4) + self.target.family.counter(self.packet_beats)
 
 
 class Sink(Port):
@@ -60,7 +60,7 @@ class Sink(Port):
 
     def cells(self) -> Cells:
         queue = self.target.family.lut_ram(self.output.beat_bits, 4)
-        return Cells(lut=queue.lut + 14, ff=10) + self.target.family.counter(self.packet_beats)
+        return Cells(lut=queue.lut + 11, ff=10) + self.target.family.counter(self.packet_beats)
 
 
 @dataclass(eq=False)
