@@ -84,10 +84,10 @@ class Maker:
         low, high = draft.accumulator_range()
         top, floor = self.pick(255, 255, 255, 15, 100), self.pick(0, 0, 0, 3)
         scale = top / np.maximum((high - low) * (spread or 0.6), 1)
-        shift = max(0, int(self.pick(1, 2, 3, 3, 20) - np.log2(scale.min())))
+        shift = max(0, int(self.pick(1, 2, 3, 3, 16, 28) - np.log2(scale.min())))
         multiplier = np.maximum(np.rint(scale * 2.0**shift), 1).astype(np.int64)
         slope = self.pick(None, None, None, multiplier // 3, -multiplier)
-        zero = self.pick(zeros + top // 2, zeros + top // 3, self.integers(0, top, channels))
+        zero = self.pick(zeros + top // 2, zeros + top // 3, self.integers(-9, top + 9, channels))
         bias = self.integers(-3, 3, channels) - (low + high) // 2
         scaling = Requantize(bias, multiplier, shift, zero, floor, top, slope, self.pick(False, False, True))
         return self.add(kind, inputs, scaling, *fields)

@@ -129,7 +129,7 @@ def test_check_says_whether_it_fits():
         "1x1x64x512",
         "--pixels-per-clock",
         "32",
-        status=1,
+        status=2,
     )
     assert re.search(r"does not fit pynq-z2.*--pixels-per-clock \d fits", too_fast.stdout)
 

@@ -1,7 +1,4 @@
-"""Each command reads its options, calls its Python twin, and prints the result.
-
-The exit status is 0 for success, 1 when a check that was asked for fails, and 2 for bad input.
-"""
+"""Each command reads its options, calls its Python twin, and prints the result."""
 
 import json
 import sys
@@ -16,6 +13,8 @@ from gatewright.cli import arguments as args
 from gatewright.cli import display
 from gatewright.errors import GatewrightError
 
+DIFFERENT, BAD_INPUT = 1, 2  # exit statuses
+
 app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
@@ -26,12 +25,12 @@ def main() -> None:
         print(f"gatewright: {error}", file=sys.stderr)
         if "--json" in sys.argv:
             print(json.dumps({"error": str(error)}))
-        sys.exit(2)
+        sys.exit(BAD_INPUT)
 
 
-def _finish(as_json: bool, result: dict[str, Any], text: str, ok: bool = True) -> None:
+def _finish(as_json: bool, result: dict[str, Any], text: str, status: int = 0) -> None:
     print(json.dumps(result) if as_json else text)
-    raise Exit(0 if ok else 1)
+    raise Exit(status)
 
 
 def _print_version(wanted: bool) -> None:
@@ -66,7 +65,7 @@ def check(
         endless=endless,
         cut=cut or (),
     )
-    _finish(as_json, result.to_dict(), display.checked(result), result.ok)
+    _finish(as_json, result.to_dict(), display.checked(result), 0 if result.ok else BAD_INPUT)
 
 
 @app.command()
@@ -128,7 +127,8 @@ def verify(
     with display.progress() as progress:
         design = gatewright.Design(folder, progress)
         result = design.verify(inputs, stall=stall, seed=seed, waveform=waveform)
-    _finish(as_json, result.to_dict(), display.verified(result, design.manifest["clock_mhz"]), result.ok)
+    text = display.verified(result, design.manifest["clock_mhz"])
+    _finish(as_json, result.to_dict(), text, 0 if result.ok else DIFFERENT)
 
 
 @app.command()
@@ -182,4 +182,4 @@ def opt(
     result = gatewright.opt(
         model, passes.replace(",", " ").split(), output, check, args.shapes(input_shape), dump_dir
     )
-    _finish(as_json, result.to_dict(), display.optimised(result), result.equivalent is not False)
+    _finish(as_json, result.to_dict(), display.optimised(result), DIFFERENT if result.problem else 0)

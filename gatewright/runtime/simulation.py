@@ -11,9 +11,12 @@ from typing import Any
 import numpy as np
 
 from gatewright.compiler.cells import ceil_div
+from gatewright.errors import GatewrightError
 from gatewright.runtime.folder import BuildFolder
 from gatewright.runtime.tools import Progress, run_tool, silent
 from gatewright.runtime.verilator import build_simulator
+
+MOST_FRAME_VALUES = 2**29
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,14 @@ class Simulator:
         self.inputs, self.outputs, self.layers = (
             Layout.of(build.manifest[key]) for key in ("inputs", "outputs", "layers")
         )
+        self.frame_values = sum(
+            each.height * each.width * each.channels for each in self.inputs + self.layers
+        )
+        if self.frame_values > MOST_FRAME_VALUES:
+            raise GatewrightError(
+                f"A frame has {self.frame_values:,} values in all its layers, and simulation takes "
+                f"{MOST_FRAME_VALUES:,}. Compile the model for fewer rows to simulate it."
+            )
         self.endless: bool = build.manifest["endless"]
         self.program = build_simulator(build, False, progress)
 

@@ -83,13 +83,13 @@ def verify(
     timed = (2 if estimate["interval_cycles"] < QUICK_CYCLES else 1) * (TIMED_FRAMES - 1 + max(in_flight, 1))
     total = max(count + RANDOM_FRAMES, timed)
     stream = chain(frames, random_frames(simulator.inputs, total - count, seed))
-    frame_bytes = sum(
-        layout.height * layout.width * layout.channels for layout in simulator.layers + simulator.inputs
-    )
+
     check = Checker(simulator, reference, Verification(frames=total, stalled=stall))
 
     done = 0
-    while check.result.ok and (batch := list(islice(stream, max(timed, BATCH_BYTES // frame_bytes)))):
+    while check.result.ok and (
+        batch := list(islice(stream, max(timed, BATCH_BYTES // simulator.frame_values)))
+    ):
         progress(f"Simulating frames {done + 1} to {done + len(batch)} of {total}")
         expected = check.prepare(batch)
         if not done:

@@ -1,6 +1,7 @@
 """Random networks through the simulated RTL, under stalls, with every layer compared."""
 
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -92,3 +93,12 @@ def test_without_the_solver_only_area_suffers(tmp_path, monkeypatch):
     plain = build(maker.graph, tmp_path / "plain", board)
     assert_exact(plain)
     assert plain.manifest["estimate"]["lut"] > 1.2 * shared.manifest["estimate"]["lut"]
+
+
+def test_a_quantization_aware_model_keeps_its_narrow_codes(tmp_path):
+    model = Path(__file__).parents[2] / "examples" / "segmentation" / "models" / "qat" / "6l3bc_4bit.onnx"
+    design = gatewright.compile(
+        model, tmp_path / "out", board="ku3p", input_shape=(1, 1, 32, 48), pixels_per_clock=2
+    )
+    assert [layer["bits"] for layer in design.manifest["layers"][:4]] == [4] * 4
+    assert assert_exact(design).constant_fraction < 0.99

@@ -83,6 +83,8 @@ def test_an_op_that_needs_a_whole_frame_cannot_run_endless():
 def test_leaving_rows_out_of_the_schedule_changes_nothing(seed):
     maker = Maker(seed, height=300, width=40)
     maker.graph.outputs = [maker.concat(maker.residual(maker.graph.inputs[0]))]
+    if seed % 2:
+        maker.graph.outputs = [maker.conv(maker.add(ops.GlobalMax, maker.graph.outputs), Window())]
     design = design_stream(maker.graph, load_board("ku3p"), Rate(maker.pick(0.25, 1, 2)))
     whole = timing.analyse(design.kernels, rows_repeat=False)
     assert design.frame_cycles == pytest.approx(whole.frame_cycles, rel=0.005)

@@ -96,8 +96,8 @@ class Accumulating(Op):
         reach = max(np.abs(values).max() for values in (low, high, low + scaling.bias, high + scaling.bias))
         self.require(max(reach, np.abs(scaling.bias).max()) < INT32_LIMIT, "its sum can overflow 32 bits")
         product = scaling.largest_product(low, high)
-        rounded = (product >> scaling.shift) + int(np.abs(scaling.zero).max())
-        self.require(product < 2**60 and rounded < INT32_LIMIT // 2, "its scaled sum can overflow")
+        scaled = product + (int(np.abs(scaling.zero).max()) << scaling.shift)
+        self.require(scaled < min(2**61, INT32_LIMIT // 2 << scaling.shift), "its scaled sum can overflow")
         return Tensor(self.name, height, width, channels, scaling.bits)
 
     def to_onnx(self, onnx: OnnxBuilder) -> str:

@@ -7,6 +7,7 @@ from gatewright.compiler.boards import Board
 from gatewright.compiler.cells import Cells, total
 from gatewright.compiler.datapath.adder_graph import find_solver
 from gatewright.compiler.ir import Graph
+from gatewright.compiler.ops import GlobalMax, GlobalSum
 from gatewright.compiler.stream.fifo import Fifo
 from gatewright.compiler.stream.kernel import Kernel
 from gatewright.compiler.stream.planner import Layer, Plan
@@ -28,7 +29,10 @@ class StreamDesign:
     @staticmethod
     def of(plan: Plan, graph: Graph, board: Board, rate: float) -> "StreamDesign":
         context = plan.context
-        timing = analyse(plan.kernels, rows_repeat=not any(op.needs_whole_frame for op in graph.ops))
+        tied_to_height = (
+            op for op in graph.ops if op.needs_whole_frame and not isinstance(op, GlobalMax | GlobalSum)
+        )
+        timing = analyse(plan.kernels, rows_repeat=not any(tied_to_height))
         fifos = {
             (kernel, index): Fifo.sized(kernel.inputs[index], depth, context.target)
             for (kernel, index), depth in timing.depths.items()

@@ -1,7 +1,7 @@
 """The kernel that computes: up to two sliding windows, a fold, and datapaths."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 
 from gatewright.compiler.cells import Cells
@@ -52,8 +52,10 @@ class Pipeline(Kernel):
         for slide in self.slides_after(cut):
             controllers.append(slide.steps(frames if slide.vertical else frames * rows))
             rows, beats = slide.windows if slide.vertical else rows, len(controllers[-1].emits)
-        if self.fold != Fold() or not controllers:
-            controllers.append(self.fold.steps(beats))
+        # A fold that takes a beat at every step sums a whole frame, however tall that is.
+        fold = self.fold if self.fold.hold else replace(self.fold, outer=beats // frames // self.fold.inner)
+        if fold != Fold() or not controllers:
+            controllers.append(fold.steps(beats))
         return [reduce(Steps.then, controllers)] * len(self.inputs)
 
     def busy(self, cut: int = 0) -> int:

@@ -16,6 +16,7 @@ import numpy as np
 from gatewright.compiler.cells import ceil_div
 from gatewright.compiler.stream.kernel import Kernel
 from gatewright.compiler.stream.movers import Sink
+from gatewright.compiler.stream.pipeline import Pipeline
 from gatewright.compiler.stream.steps import Steps
 from gatewright.errors import DoesNotFitError
 
@@ -26,7 +27,7 @@ UNUSABLE_PLACES = 3
 
 FREE_DEPTH = 32  # a shallower FIFO is no smaller
 LONGEST_CHAIN = 24
-MOST_BEATS = 150_000_000
+MOST_BEATS = 100_000_000  # at about 70 bytes of memory each
 
 Link = tuple[Kernel, int]  # a kernel and one of its inputs
 
@@ -49,6 +50,12 @@ class Clocks:
 
 class Schedule:
     def __init__(self, kernels: Sequence[Kernel], frames: int, cut: int) -> None:
+        beats = frames * sum(kernel.output.beats(cut) for kernel in kernels)
+        if beats > MOST_BEATS:
+            raise DoesNotFitError(
+                f"Sizing the FIFOs would schedule {beats:,} beats, and the limit is {MOST_BEATS:,}. "
+                "Choose a smaller input."
+            )
         self.kernels = kernels
         self.sinks = [kernel for kernel in kernels if isinstance(kernel, Sink)]
         self.steps = {kernel: kernel.steps(frames, cut) for kernel in kernels}
@@ -182,14 +189,7 @@ def row_period(kernels: Sequence[Kernel]) -> int:
 def analyse(kernels: Sequence[Kernel], rows_repeat: bool) -> Timing:
     """If `rows_repeat`, the middle of a tall frame is all alike, and is left out of the schedule."""
     cut = _rows_to_cut(kernels) if rows_repeat else 0
-    frame_beats = sum(kernel.busy(cut) for kernel in kernels)
-    if frame_beats > MOST_BEATS:
-        raise DoesNotFitError(
-            f"A frame takes {frame_beats:,} steps of all kernels together, and the limit is {MOST_BEATS:,}. "
-            "Choose a smaller input, or more pixels a clock."
-        )
-    saved = max(kernel.busy() for kernel in kernels) - max(kernel.busy(cut) for kernel in kernels)
-
+    saved = {kernel: kernel.busy() - kernel.busy(cut) for kernel in kernels}
     lone = Schedule(kernels, 1, cut)
     frame_cycles = max(map(lone.finish, lone.sinks))
 
@@ -198,8 +198,9 @@ def analyse(kernels: Sequence[Kernel], rows_repeat: bool) -> Timing:
     frames = max(2, filling + (0 if cut else 1))
     run = Schedule(kernels, frames, cut)
     interval = max(
-        run.steps[kernel][0].emits[-1] - lone.steps[kernel][0].emits[-1] for kernel in kernels
-    ) // (frames - 1)
+        int(run.steps[kernel][0].emits[-1] - lone.steps[kernel][0].emits[-1]) // (frames - 1) + saved[kernel]
+        for kernel in kernels
+    )
 
     run.delay_all()
     lone.delay_all()
@@ -207,19 +208,18 @@ def analyse(kernels: Sequence[Kernel], rows_repeat: bool) -> Timing:
     for kernel in run.advance_where_cheaper():
         lone.clocks[kernel] = lone.earliest(kernel)
     depths = {link: max(depth, lone.depth(link)) for link, depth in run.depths().items()}
-    return Timing(frame_cycles + saved, int(interval) + saved, depths)
+    return Timing(frame_cycles + max(saved.values()), interval, depths)
 
 
 def _rows_to_cut(kernels: Sequence[Kernel]) -> int:
-    """What remains is the rows that one output row depends on, and as many again."""
+    """What remains is the rows that one output row depends on, and a few periods more."""
     period = row_period(kernels)
     reach: dict[Kernel, float] = {}
     for kernel in kernels:
-        above = max((reach[feed.kernel] for feed in kernel.inputs), default=0)
-        slides = [slide for slide in getattr(kernel, "slides", ()) if slide.vertical]
-        rows = sum(
-            slide.span + abs(slide.pad) + abs(slide.cells - slide.windows * slide.stride) for slide in slides
-        )
-        reach[kernel] = above + (rows / kernel.inputs[0].stream.row_scale if rows else 0)
+        reach[kernel] = max((reach[feed.kernel] for feed in kernel.inputs), default=0)
+        for slide in kernel.slides if isinstance(kernel, Pipeline) else ():
+            if slide.vertical and (scale := kernel.inputs[0].stream.row_scale):
+                rows = slide.span + abs(slide.pad) + abs(slide.cells - slide.windows * slide.stride)
+                reach[kernel] += rows / scale
     keep = int(max(reach.values())) + 4 * period
     return max(0, kernels[0].output.rows - keep) // period * period

@@ -26,23 +26,23 @@ module DSP48E2 #(
     initial $fatal(1, "this register setting of DSP48E2 is not modelled");
   end
 
-  logic signed [26:0] a;
-  logic signed [17:0] b;
-  logic signed [47:0] m;
-  logic [47:0] c;
+  logic signed [26:0] a_held;
+  logic signed [17:0] b_held;
+  logic signed [47:0] m_held;
+  logic [47:0] c_held;
   wire unused = &{1'b0, A[29:27]};  // the multiplier sees 27 bits
 
   wire [2:0] z_choice = OPMODE[6:4];
-  wire [47:0] z = z_choice == 3'b001 ? PCIN : z_choice == 3'b010 ? P : z_choice == 3'b011 ? c : '0;
+  wire [47:0] z = z_choice == 3'b001 ? PCIN : z_choice == 3'b010 ? P : z_choice == 3'b011 ? c_held : '0;
   wire modelled = {OPMODE[8:6], OPMODE[3:0], ALUMODE, INMODE, CARRYINSEL} == {3'b000, 4'b0101, 12'b0};
 
   always @(posedge CLK) begin
     if (!modelled) $fatal(1, "this mode of DSP48E2 is not modelled");
-    if (RSTA) a <= '0; else if (CEA2) a <= A[26:0];
-    if (RSTB) b <= '0; else if (CEB2) b <= B;
-    if (RSTC) c <= '0; else if (CEC) c <= C;
-    if (RSTM) m <= '0; else if (CEM) m <= a * b;
-    if (RSTP) P <= '0; else if (CEP) P <= m + z + 48'(CARRYIN);
+    if (RSTA) a_held <= '0; else if (CEA2) a_held <= A[26:0];
+    if (RSTB) b_held <= '0; else if (CEB2) b_held <= B;
+    if (RSTC) c_held <= '0; else if (CEC) c_held <= C;
+    if (RSTM) m_held <= '0; else if (CEM) m_held <= a_held * b_held;
+    if (RSTP) P <= '0; else if (CEP) P <= m_held + z + 48'(CARRYIN);
   end
 
   assign PCOUT = P;
