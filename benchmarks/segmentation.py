@@ -146,15 +146,16 @@ class Benchmark:
         )
 
         if "area" in self.arguments.parts:
-            for design, (_, width) in zip(designs, (FRAME, WIDE), strict=True):
-                self.count_cells(name, design, width)
+            # Synthesis is slow, so a model that the paper did not build is counted at its larger width only.
+            for design in designs if paper else designs[1:]:
+                self.count_cells(name, design)
         if "camera" in self.arguments.parts:
             self.follow_camera(name, model, min(rate, 8))
         if "accuracy" in self.arguments.parts:
             self.score(name, model, rate)
 
-    def count_cells(self, name: str, design: gatewright.Design, width: int) -> None:
-        counted = design.synth()
+    def count_cells(self, name: str, design: gatewright.Design) -> None:
+        counted, width = design.synth(), design.manifest["inputs"][0]["width"]
         self.targets.hold(in_budget(counted.to_dict()), f"{name}: inside the area budget at {width} wide")
         self.targets.hold_netlist(f"{name} at {width} wide", counted)
         cells = counted.lut, counted.ff, counted.dsp, counted.bram18, counted.logic_levels["aclk"]
@@ -222,6 +223,7 @@ def main() -> None:
             note(f"Measuring {model.name}")
             try:
                 benchmark.measure(model)
+                note(f"  {[row for rows in benchmark.rows.values() for row in rows[-1:]]}")
             except gatewright.GatewrightError as error:
                 note(f"  left out: {error}")
                 benchmark.targets.hold(not model.stem.startswith("seg_"), f"{model.name}: compiles")

@@ -90,6 +90,11 @@ class Kernel(ABC):
         """Clocks from claiming a place to pushing the beat."""
         return 2
 
+    @property
+    def overlaps_frames(self) -> bool:
+        """Whether `busy` counts on each frame following the last one without a gap."""
+        return False
+
     @abstractmethod
     def steps(self, frames: int, cut: int) -> list[Steps]:
         """For each input, the steps of `frames` frames that are each `cut` input rows shorter."""

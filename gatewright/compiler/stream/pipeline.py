@@ -41,6 +41,10 @@ class Pipeline(Kernel):
     def latency(self) -> int:
         return self.body.stage
 
+    @property
+    def overlaps_frames(self) -> bool:
+        return any(slide.vertical and slide.overlap and not slide.endless for slide in self.slides)
+
     def slides_after(self, cut: int) -> list[Slide]:
         rows = self.inputs[0].stream.rows_after(cut)
         return [slide.with_cells(rows) if slide.vertical else slide for slide in self.slides]

@@ -125,5 +125,5 @@ def _fastest_ways(op: Op, feeds: list[Feed], context: Context) -> list[Layer]:
     ways = [
         Layer(op.output, op, new_kernels(feed, known), feed) for feed in ways_to_build(op, feeds, context)
     ]
-    paces = [max([context.interval, *(kernel.busy() for kernel in way.kernels)]) for way in ways]
-    return [way for way, pace in zip(ways, paces, strict=True) if pace == min(paces)]
+    lateness = [max(map(context.lateness, way.kernels), default=0) for way in ways]
+    return [way for way, late in zip(ways, lateness, strict=True) if late == min(lateness)]

@@ -27,8 +27,14 @@ class Context:
     def regroup(self, feed: Feed, beat: int) -> Feed:
         return regroup(feed, beat, self.target)
 
+    def lateness(self, kernel: Kernel) -> int:
+        """The clocks by which a kernel misses the interval."""
+        busy = kernel.busy()
+        # With time to spare, it would find no next frame, start on bubbles, and then be late for that frame.
+        return 1 if busy < self.interval and kernel.overlaps_frames else max(0, busy - self.interval)
+
     def fast_enough(self, kernel: Kernel) -> bool:
-        return kernel.busy() <= self.interval
+        return self.lateness(kernel) == 0
 
     def beat_sizes(self, stream: Stream, rows: int, whole_pixels: bool = False) -> list[int]:
         """Beat sizes, smallest first, from a value to a few more lanes than `rows` such rows need."""

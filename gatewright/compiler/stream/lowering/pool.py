@@ -33,6 +33,9 @@ def _(op: MaxPool, feeds: Sequence[Feed], context: Context) -> Iterator[Feed]:
 def _max_pool(feed: Feed, scan: Scan, context: Context) -> Pipeline:
     """Columns go first, so that the line buffer holds the narrower rows."""
     down, lanes = scan.down(scan.output.row_beats), scan.output.lanes
+    if down and not down.endless and scan.along and scan.along.shifts > scan.along.windows:
+        # Gaps between the columns' results look like the end of the input, so frames would not overlap.
+        down = replace(down, may_overlap=False)
 
     def build(body: Body, beats: list[list[Value]]) -> Sequence[Value]:
         columns = scan.column_taps(body, chunks(beats[0], feed.stream.lanes), [0] * feed.stream.lane_values)
