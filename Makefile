@@ -1,7 +1,6 @@
 # Every target sets up what it needs, inside this folder where it can.
 PYTHON ?= python3
 BIN := .venv/bin
-export PATH := $(PATH):$(CURDIR)/.tools/bin
 
 .PHONY: demo test lint benchmark tools
 

@@ -65,8 +65,13 @@ class Benchmark:
     def __init__(self, arguments: argparse.Namespace, work: Path) -> None:
         self.arguments, self.work, self.targets = arguments, work, Targets()
         self.rows: dict[str, list[list[Any]]] = {part: [] for part in HEADERS}
-        self.data = arguments.data or work / "data"
-        if not arguments.data:
+        beside = (
+            folder
+            for folder in arguments.models[0].resolve().parents[:2]
+            if (folder / "test" / "masks").is_dir()
+        )
+        self.data = arguments.data or next(beside, work / "data")
+        if self.data == work / "data":
             write_data_set(self.data / "train", 16, *FRAME)
             write_data_set(self.data / "test", 8, *FRAME, first_seed=1000)
 
@@ -208,7 +213,11 @@ def main() -> None:
         default=[ROOT / "examples" / "segmentation" / "models"],
         help="files or folders",
     )
-    parser.add_argument("--data", type=Path, help="holds train/images, test/images and test/masks")
+    parser.add_argument(
+        "--data",
+        type=Path,
+        help="holds train/images, test/images and test/masks (default: above the models, else generated)",
+    )
     parser.add_argument("--pixels-per-clock", type=float, help="default: the fastest that fits the budget")
     parser.add_argument("--parts", default="area,camera,accuracy", help="what to measure besides speed")
     arguments = parser.parse_args()
@@ -223,7 +232,6 @@ def main() -> None:
             note(f"Measuring {model.name}")
             try:
                 benchmark.measure(model)
-                note(f"  {[row for rows in benchmark.rows.values() for row in rows[-1:]]}")
             except gatewright.GatewrightError as error:
                 note(f"  left out: {error}")
                 benchmark.targets.hold(not model.stem.startswith("seg_"), f"{model.name}: compiles")

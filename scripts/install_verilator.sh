@@ -1,6 +1,7 @@
 #!/bin/sh
 # Makes Verilator 5.006 or newer available: from conda-forge into .tools, or else from Debian's packages.
 set -eu
+PATH="$PWD/.venv/bin:$PATH"
 
 has_verilator() {
     verilator --version 2>/dev/null | awk '{ found = $2 + 0 >= 5.006 } END { exit !found }'
@@ -12,7 +13,7 @@ for conda in micromamba mamba conda; do
     if command -v "$conda" >/dev/null; then
         echo "Installing Verilator from conda-forge into .tools"
         "$conda" create --yes --quiet --prefix "$PWD/.tools" --override-channels --channel conda-forge verilator &&
-            has_verilator && exit 0
+            ln -sf ../../.tools/bin/verilator .venv/bin/verilator && hash -r && has_verilator && exit 0
     fi
 done
 

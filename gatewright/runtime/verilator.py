@@ -38,7 +38,8 @@ class Verilator:
 
 @cache
 def find_verilator() -> Verilator:
-    found = shutil.which("verilator") or shutil.which("verilator", path=Path(sys.executable).parent)
+    """The one in Python's own environment, or else the one on PATH."""
+    found = shutil.which("verilator", path=Path(sys.executable).parent) or shutil.which("verilator")
     advice = (
         "Install it with `apt install verilator g++ make`, `brew install verilator`, or from conda-forge."
     )
