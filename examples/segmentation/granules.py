@@ -57,15 +57,18 @@ def write_data_set(folder: str | Path, count: int, height: int, width: int, firs
 
 
 def read_data_set(folder: str | Path) -> list[Sample]:
-    """Read each PNG in `folder/images` and the mask of the same name. Non-zero is foreground."""
+    """Read each picture in `folder/images` and the mask of the same stem. Non-zero is foreground."""
     samples = []
-    for path in sorted(Path(folder, "images").glob("*.png")):
-        picture, mask = _read_grey(path), _read_grey(Path(folder, "masks", path.name)) > 0
+    masks = {path.stem: path for path in _pictures(Path(folder, "masks"))}
+    for path in _pictures(Path(folder, "images")):
+        if path.stem not in masks:
+            raise ValueError(f"{path} has no mask in {Path(folder, 'masks')}")
+        picture, mask = _read_grey(path), _read_grey(masks[path.stem]) > 0
         if picture.shape != mask.shape:
             raise ValueError(f"{path} has shape {picture.shape}, but its mask has {mask.shape}")
         samples.append((picture, mask))
     if not samples:
-        raise ValueError(f"no PNG pictures in {Path(folder, 'images')}")
+        raise ValueError(f"no pictures in {Path(folder, 'images')}")
     return samples
 
 
@@ -76,6 +79,10 @@ def foreground_iou(predicted: ArrayLike, truth: ArrayLike) -> float:
         raise ValueError(f"the masks differ in shape: {predicted.shape} and {truth.shape}")
     union = np.count_nonzero(predicted | truth)
     return float(np.count_nonzero(predicted & truth) / union) if union else 1.0
+
+
+def _pictures(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*") if path.suffix.lower() in Image.registered_extensions())
 
 
 def _read_grey(path: Path) -> Picture:
