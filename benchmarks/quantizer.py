@@ -12,7 +12,7 @@ import io
 import logging
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -90,11 +90,16 @@ def views_of(photos: list[Path], crops: int, folder: Path) -> list[Path]:
     return paths
 
 
-def cases(shared: Path, names: list[str], crops: int, folder: Path) -> Iterator[Case]:
-    photos = sorted((shared / "photos").iterdir())
-    halves = [views_of(photos[first::2], crops, folder) for first in (0, 1)]
+def split_photos(photos: list[Path], split: int, count: int) -> tuple[list[Path], list[Path]]:
+    """`count` photos to calibrate on, and the rest. Split 0 alternates, and any other is a seed."""
+    shuffled = [photos[index] for index in np.random.default_rng(split).permutation(len(photos))]
+    order = shuffled if split else photos[::2] + photos[1::2]
+    return order[:count], order[count:]
+
+
+def cases(shared: Path, names: list[str], parts: Sequence[list[Path]]) -> Iterator[Case]:
     entries = [
-        (shared / "models" / f"{name}.onnx", options, *halves) for name, options in PHOTO_MODELS.items()
+        (shared / "models" / f"{name}.onnx", options, *parts) for name, options in PHOTO_MODELS.items()
     ]
     train, test = (sorted((shared / "ballscrew" / part / "images").iterdir()) for part in ("train", "test"))
     for path in sorted((shared / "ballscrew" / "models").glob("*.onnx")):
@@ -147,32 +152,45 @@ def onnxruntime_errors(case: Case, lowered: Lowered, folder: Path) -> dict[str, 
     return errors
 
 
+def compare(case: Case, folder: Path) -> tuple[float, str]:
+    """The ratio of the error powers, and a row of the table."""
+    start = time.perf_counter()
+    lowered = lower(case.model, case.calibration, case.options)
+    seconds = time.perf_counter() - start
+    ours = case.error_db(Session(lowered.model, threads=1).run)
+    method, theirs = min(onnxruntime_errors(case, lowered, folder).items(), key=lambda item: item[1])
+    ratio = 10 ** ((ours - theirs) / 10)
+    share = lowered.hardware_macs / (lowered.hardware_macs + lowered.host_macs)
+    return ratio, f"{share:.0%} | {seconds:.1f} | {ours:.1f} | {theirs:.1f} | {method} | {ratio:.3f}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("shared", type=Path, help="the folder with models/, photos/ and ballscrew/")
     parser.add_argument("names", nargs="*", help="models to run (default: all)")
+    parser.add_argument("--splits", type=int, nargs="+", default=[0], help="seeds that divide the photos")
+    parser.add_argument("--photos", type=int, default=6, help="photos to calibrate on; the rest test")
     parser.add_argument("--crops", type=int, default=2, help="crops taken of each photo")
     arguments = parser.parse_args()
+    photos = sorted((arguments.shared / "photos").iterdir())
+    if not 0 < arguments.photos < len(photos):
+        parser.error(f"--photos must be from 1 to {len(photos) - 1}")
     logging.disable(logging.WARNING)
-    print(
-        "| model | integer MACs | seconds | error, dB | onnxruntime's | its best method | ratio of powers |"
-    )
-    print("|---|---|---|---|---|---|---|")
+    print("| model | split | integer MACs | seconds | error, dB | onnxruntime's | its best method | ratio |")
+    print("|---|---|---|---|---|---|---|---|")
     ratios = []
     with tempfile.TemporaryDirectory() as name:
-        for case in cases(arguments.shared, arguments.names, arguments.crops, Path(name)):
-            start = time.perf_counter()
-            lowered = lower(case.model, case.calibration, case.options)
-            seconds = time.perf_counter() - start
-            ours = case.error_db(Session(lowered.model, threads=1).run)
-            method, theirs = min(
-                onnxruntime_errors(case, lowered, Path(name)).items(), key=lambda item: item[1]
-            )
-            ratios.append(10 ** ((ours - theirs) / 10))
-            share = lowered.hardware_macs / (lowered.hardware_macs + lowered.host_macs)
-            row = f"{share:.0%} | {seconds:.1f} | {ours:.1f} | {theirs:.1f} | {method} | {ratios[-1]:.3f}"
-            print(f"| {case.name} | {row} |", flush=True)
-    print(f"\nRatio of error powers: median {np.median(ratios):.3f}, worst {max(ratios):.3f}")
+        for split in arguments.splits:
+            parts = split_photos(photos, split, arguments.photos)
+            views = [views_of(part, arguments.crops, Path(name)) for part in parts]
+            for case in cases(arguments.shared, arguments.names, views):
+                ratio, row = compare(case, Path(name))
+                ratios.append(ratio)
+                print(f"| {case.name} | {split} | {row} |", flush=True)
+    print(
+        f"\nRatio of error powers: median {np.median(ratios):.3f}, worst {max(ratios):.3f}, "
+        f"above 1 in {sum(ratio > 1 for ratio in ratios)} of {len(ratios)}"
+    )
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from gatewright.passes import Options, lower, survey
 from gatewright.passes.quantize.rounding import round_weights
 from gatewright.pictures import Preprocess, Samples
 from gatewright.testing import random_cnn, random_samples, signal_to_error_db
-from passes.builders import between_convs, floats, model_of, op_names
+from passes.builders import between_convs, compiled, floats, model_of, op_names
 
 RANDOM = np.random.default_rng(0)
 
@@ -218,3 +218,30 @@ def test_external_data_is_read_and_its_absence_is_a_plain_error(tmp_path):
     (tmp_path / "weights").unlink()
     with pytest.raises(GatewrightError, match="external data"):
         lower(path, data)
+
+
+def test_a_tensor_that_is_always_zero():
+    body = "r = Relu(a) n = Neg(r) z = Relu(n) m = Mul(z, gains) b = Add(r, m)"
+    assert compiled(between_convs(body, gains=(4, 1, 1))).warnings == []
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_one_sample_is_enough_for_a_dense_layer(seed):
+    model = model_of("c = Conv(x, w) r = Relu(c) f = Flatten(r) y = MatMul(f, m)", w=(4, 4, 3, 3), m=(192, 3))
+    lowered = lower(model, random_samples(model, 1, seed))
+    assert signal_to_error_db(model, lowered.model, random_samples(model, 16, seed=9))["y"] > 25
+
+
+def test_a_gate_opens_a_channel_that_calibration_saw_shut():
+    body = "g = GlobalAveragePool(x) c = Conv(g, w, b) s = Sigmoid(c) m = Mul(x, s) y = Conv(m, eye)"
+    eye = np.eye(4, dtype=np.float32)[:, :, None, None]
+    model = model_of(body, w=eye * 400, b=floats(-20, -20, -20, -20), eye=np.ones((1, 4, 1, 1), np.float32))
+    bright = random_samples(model, 8)["x"]
+    shut = bright.copy()
+    shut[:, 0, 0], shut[:, 0, 0, 0, 0] = 0, 1
+    assert signal_to_error_db(model, lower(model, shut).model, bright)["y"] > 25
+
+
+def test_a_mean_of_positive_values_spends_no_codes_below_zero():
+    model = model_of("c = Conv(x, w) r = Relu(c) y = GlobalAveragePool(r)", w=(4, 4, 3, 3))
+    assert max(lower(model, random_samples(model, 4)).outputs[0].zero_point) <= 0

@@ -11,7 +11,7 @@ from gatewright.errors import GatewrightError
 from gatewright.passes.layers import Scaled
 from gatewright.passes.network import Network
 from gatewright.passes.protos import session_of
-from gatewright.passes.quantize.tiles import Tile, pick_tiles, tile_graph
+from gatewright.passes.quantize.tiles import Tile, pick_tiles, tile_graph, variations
 from gatewright.pictures import Samples, change_layout
 
 # Work is counted in values computed, with this many multiply-accumulates as one.
@@ -22,6 +22,7 @@ MOST_WORK = 2e10  # A large network may exceed the budgets to see a few frames, 
 HUGE = 1e30
 MOST_VALUES_HELD, LARGEST_TENSOR = 2**26, 2**27
 FEWEST_FOR_RANGES, FEWEST_FOR_FIT, MOST_TILES = 24, 8, 512
+VARIED_TILES = 8  # Fewer tiles than this are made up to it with variations.
 
 
 @dataclass
@@ -65,8 +66,10 @@ def calibrate(network: Network, frames: Iterable[Tile], count: int) -> Calibrati
             1, int(min(max(budget / work, fewest), MOST_WORK / work, MOST_VALUES_HELD / held, MOST_TILES))
         )
 
-    tiles, typical = pick_tiles(frames, count, graph, affordable(RANGE_WORK, FEWEST_FOR_RANGES, values[0]))
-    lows, highs = _extremes(graph, tiles, network.opset)
+    wanted = affordable(RANGE_WORK, FEWEST_FOR_RANGES, values[0])
+    tiles, typical = pick_tiles(frames, count, graph, wanted)
+    copies = max(min(VARIED_TILES, wanted) // len(tiles), 1)
+    lows, highs = _extremes(graph, [variations(tile, copies) for tile in tiles], network.opset)
     # A reduction over nothing but NaN gives the largest float.
     not_finite = [name for name in highs if not (np.abs([lows[name], highs[name]]) < HUGE).all()]
     for name in not_finite:
@@ -85,8 +88,9 @@ def calibrate(network: Network, frames: Iterable[Tile], count: int) -> Calibrati
 
 
 def _extremes(
-    graph: Graph, tiles: list[Tile], opset: int
+    graph: Graph, families: list[list[Tile]], opset: int
 ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """A tile and its variations count as one, since they say little about other samples."""
     names = [tensor.name for tensor in graph.tensors()]
     builder = OnnxBuilder(names)
     reductions, makers = {}, {layer.output: layer for layer in graph.ops}
@@ -100,11 +104,16 @@ def _extremes(
             builder.node("Identity", layer.to_onnx(builder), output=tensor.name)
         for kind in ("ReduceMin", "ReduceMax"):
             reductions[kind, tensor.name] = builder.node(kind, watched, int64s(0, 2, 3), keepdims=0)
+    tiles = [tile for family in families for tile in family]
     feeds = [{t.name: part[None] for t, part in zip(graph.inputs, tile, strict=True)} for tile in tiles]
     session = session_of(builder, feeds[0], reductions.values(), opset, optimise=True)
     results = [session.run(feed) for feed in feeds]
-    lows, highs = (
-        {name: np.array([result[reductions[kind, name]] for result in results], np.float64) for name in names}
-        for kind in ("ReduceMin", "ReduceMax")
+
+    def by_family(kind: str, name: str) -> np.ndarray:
+        values = np.array([result[reductions[kind, name]] for result in results], np.float64)
+        return values.reshape(len(families), len(families[0]), -1)
+
+    return (
+        {name: by_family("ReduceMin", name).min(axis=1) for name in names},
+        {name: by_family("ReduceMax", name).max(axis=1) for name in names},
     )
-    return lows, highs

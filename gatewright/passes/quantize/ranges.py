@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gatewright.compiler.ir import Op, Tensor
-from gatewright.passes.layers import Activation, Function, Scaled, rounding_of
+from gatewright.passes.layers import Activation, Function, GlobalMean, Product, Scaled, rounding_of
 from gatewright.passes.network import Network, users_of
 from gatewright.passes.quantize.calibration import Calibration
 from gatewright.passes.quantize.encoding import TOP_CODE
@@ -17,13 +17,17 @@ from gatewright.passes.quantize.readers import USER, host_readers
 INNER_TAIL, OUTPUT_TAIL = 3.0, 2.0
 FEWEST_TOP_PEAKS = 3
 LEAST_EXCESS = 0.07  # of the channel's range, since a few peaks can lie close by chance
+LONE_EXCESS = 0.3  # the same for a single tile, falling with their number
 # Later layers amplify rounding noise, which is everywhere, more than a rare clipped peak.
 WEIGHT_OF_CLIPPING = 0.25
+# A map at a table has the range of its loudest channel, so only that one can clip, and all are coarse.
+WEIGHT_OF_SHARED_ROUNDING = 64
 MOST_WIDENING = 4.0  # of a quiet channel, towards its neighbours
 TRUSTED_PIXELS = 2048  # Larger maps show each channel enough to need less of that.
 LEAST_SHARE = 1 / 8  # of a channel's range before its activation
 NARROWEST = 2.0**-14  # of the widest channel
-FEWEST_VALUES = 16  # With fewer, a channel has no statistics of its own.
+FEWEST_VALUES = 16  # With fewer, a channel borrows from the others.
+OWN_SHARE = 0.75  # of such a channel's range. An output's channels may be classes, and share all of theirs.
 PROBES = 4097
 # A sigmoid is within half a code of 0 or 1 well inside this.
 SATURATION_REACH = 32.0
@@ -37,6 +41,10 @@ class Range:
     high: np.ndarray
     is_centred: bool = False  # Its middle is a decision threshold, which must lie between two codes.
 
+    @property
+    def ends(self) -> np.ndarray:
+        return np.array([self.low, self.high])
+
 
 def choose_ranges(network: Network, calibration: Calibration, margin: float = 1.0) -> dict[Tensor, Range]:
     """For the inputs and the results of arithmetic. `margin` widens them all."""
@@ -47,9 +55,13 @@ def choose_ranges(network: Network, calibration: Calibration, margin: float = 1.
     for tensor in graph.tensors():
         layer = makers.get(tensor)
         activation = layer.activation if isinstance(layer, Scaled) else Activation()
-        ranges[tensor] = _expected(
-            calibration, tensor, activation, margin, INNER_TAIL if users[tensor] else OUTPUT_TAIL
-        )
+        is_at_table = any(isinstance(other, Function) for other in (layer, *users[tensor]))
+        extremes = _extremes(calibration, tensor, bool(users[tensor]), is_at_table)
+        ranges[tensor] = _activated(extremes, activation, calibration.pixels[tensor.name], margin)
+        if isinstance(layer, GlobalMean) and activation.is_identity:
+            _keep_within(ranges[tensor], _scaled(layer, ranges[layer.inputs[0]].ends))
+        if isinstance(layer, Product) and activation.is_identity:
+            _fit_gate(layer, ranges, calibration)
         if isinstance(layer, Function) and not rounding_of(layer):
             (source,) = layer.inputs
             is_private = len(users[source]) == 1 and source not in graph.outputs
@@ -64,6 +76,29 @@ def choose_ranges(network: Network, calibration: Calibration, margin: float = 1.
             )
             _fit_logits(ranges[tensor], readers, is_private=not users[tensor])
     return ranges
+
+
+def _scaled(layer: Scaled, accumulators: np.ndarray) -> np.ndarray:
+    return accumulators * layer.gain + layer.bias
+
+
+def _keep_within(span: Range, possible: np.ndarray) -> None:
+    span.low, span.high = np.clip(span.ends, possible.min(axis=0), possible.max(axis=0))
+
+
+def _fit_gate(layer: Product, ranges: dict[Tensor, Range], calibration: Calibration) -> None:
+    """A squeeze-excite gate has one value a frame, and may open a channel that calibration saw shut."""
+    gate, gated = sorted(layer.inputs, key=lambda tensor: tensor.pixels)
+    if gate.pixels > 1 or gated.pixels == 1:
+        return
+    seen = np.array([calibration.lows[gated.name].min(axis=0), calibration.highs[gated.name].max(axis=0)])
+    opened, possible = (
+        _scaled(layer, np.concatenate([ends * end for end in ranges[gate].ends]))
+        for ends in (seen, ranges[gated].ends)
+    )
+    span = ranges[layer.output]
+    span.low, span.high = np.minimum(span.low, opened.min(axis=0)), np.maximum(span.high, opened.max(axis=0))
+    _keep_within(span, possible)
 
 
 def _let_compete(span: Range, readers: list[set[str]], seen: np.ndarray, is_vector: bool) -> None:
@@ -91,16 +126,24 @@ def _fit_logits(span: Range, readers: list[set[str]], is_private: bool) -> None:
     low[only_logit], high[only_logit] = np.clip([low[only_logit], high[only_logit]], -FLAT_LOGIT, FLAT_LOGIT)
 
 
-def _expected(
-    calibration: Calibration, tensor: Tensor, activation: Activation, margin: float, tail: float
-) -> Range:
-    """The range with the least error on new data, from the extremes of each calibration tile."""
+def _extremes(calibration: Calibration, tensor: Tensor, is_inner: bool, is_at_table: bool) -> Range:
+    """The range with the least error on new data, before any activation, from the peaks of each tile."""
     lows, highs = calibration.lows[tensor.name], calibration.highs[tensor.name]
     pixels = calibration.pixels[tensor.name]
+    values, tail = len(lows) * pixels, INNER_TAIL if is_inner else OUTPUT_TAIL
+    if is_at_table:
+        lows, highs = lows.min(axis=1, keepdims=True), highs.max(axis=1, keepdims=True)
+        pixels *= tensor.channels * (WEIGHT_OF_SHARED_ROUNDING if pixels > 1 else 1)
     low, high = -_reach(-lows, highs, pixels, tail), _reach(highs, -lows, pixels, tail)
-    if len(lows) * pixels < FEWEST_VALUES:
-        room = (high.max() - low.min()) / (len(lows) * pixels + 1)
-        low, high = np.full_like(low, low.min() - room), np.full_like(high, high.max() + room)
+    if values < FEWEST_VALUES:
+        room = (high.max() - low.min()) / (values + 1)
+        own = OWN_SHARE * (1 - 1 / values) * is_inner
+        low, high = own * low + (1 - own) * (low.min() - room), own * high + (1 - own) * (high.max() + room)
+    return Range(np.resize(low, tensor.channels), np.resize(high, tensor.channels))
+
+
+def _activated(extremes: Range, activation: Activation, pixels: int, margin: float) -> Range:
+    low, high = extremes.ends
     # A tensor that never changed gets some range all the same.
     before = high - low if (high > low).any() else np.maximum(np.abs(high), 1.0)
     if activation.slope is not None:
@@ -132,10 +175,12 @@ def _reach(peaks: np.ndarray, opposite: np.ndarray, pixels: int, tail: float) ->
     every pixel, and their sum is least where the two slopes meet.
     """
     ranked = -np.sort(-peaks, axis=0)
-    span = np.maximum(ranked[0] + opposite.max(axis=0), 1e-30)
+    span = ranked[0] + opposite.max(axis=0)
     top = min(max(round(np.sqrt(len(peaks))), FEWEST_TOP_PEAKS), len(peaks) - 1)
-    excess = (ranked[:top] - ranked[top]).mean(axis=0) / span if top else np.full_like(span, 2 * LEAST_EXCESS)
-    excess = np.maximum((excess + excess.mean()) / 2, LEAST_EXCESS)
+    excess = (
+        (ranked[:top] - ranked[top]).mean(axis=0) / np.maximum(span, 1e-30) if top else np.zeros_like(span)
+    )
+    excess = np.maximum((excess + excess.mean()) / 2, max(LEAST_EXCESS, LONE_EXCESS / len(peaks)))
     balance = np.log1p(WEIGHT_OF_CLIPPING * 12 * TOP_CODE**2 * excess / (pixels * len(peaks)))
     return ranked[0] + span * excess * np.minimum(balance, tail)
 
@@ -164,7 +209,7 @@ def _fit_function(
         points, values = probe(source.low.min(), source.high.max())
         if not values.size:
             return
-        result.low, result.high = np.clip([result.low, result.high], values.min(), values.max())
+        _keep_within(result, values)
     if is_private:
         half_step = (result.high.max() - result.low.min()) / TOP_CODE / 2
         moved = [np.abs(values - end) > half_step * 0.9 for end in (values[0], values[-1])]

@@ -87,6 +87,15 @@ def pick_tiles(samples: Iterable[Tile], count: int, graph: Graph, wanted: int) -
     return [*typical, *unusual.values()], len(typical)
 
 
+def variations(tile: Tile, count: int) -> list[Tile]:
+    """The tile, then copies of it that are flipped and rolled, which put its features in other places."""
+    random, found = np.random.default_rng(0), [tile]
+    for index in range(1, count):
+        flipped, shift = np.s_[:, :: (-1) ** (index // 2), :: (-1) ** index], random.random(2)
+        found.append(tuple(np.roll(p[flipped], (shift * p.shape[1:]).astype(int), (1, 2)) for p in tile))
+    return found
+
+
 def _cut(sample: Tile, graph: Graph) -> list[Tile]:
     if len(sample) > 1:
         return [sample]
