@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import onnx
 
 from gatewright.compiler import ops
+from gatewright.compiler.ir import Op
 from gatewright.errors import GatewrightError
 from gatewright.passes import layers, protos
 from gatewright.passes.importers import import_model
@@ -20,6 +21,7 @@ MAX_TAIL_SHARE = 0.02
 WIDE_RANGE_OPS = frozenset({"Exp", "Log", "Reciprocal", "Pow", "Sinh", "Cosh", "Tan"})
 # Just before host arithmetic, these would only cost precision or hardware.
 BETTER_ON_HOST = (layers.Function, layers.Patches, ops.Concat, ops.SelectChannels, ops.Flatten)
+MIXING = (layers.Pairwise, layers.GlobalMean, layers.Resample)
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ class _Splitter:
         self.nodes = list(model.graph.node)
         self.imported = import_model(model)
         self.importer, self.unsupported = self.imported.importer, self.imported.unsupported
+        self.made_by = {layer.output: layer for layer in self.importer.layers}
         for name in cut:
             if name not in self.importer.producers:
                 raise GatewrightError(f"cannot cut at {name!r}: no node of the model computes such a tensor")
@@ -100,7 +103,7 @@ class _Splitter:
         on_host = self.after(self.unsupported) | self.past_cut
         quantizers = self.where(self._quantizes) - on_host
         if quantizers:
-            on_host |= self.after(self._float_classifier(quantizers))
+            on_host |= self.after(self._float_classifier(quantizers) | self._float_ending(quantizers))
         anchors = self.where(lambda node: node.op_type in MAC_OPS) | quantizers | self.cut_nodes
         body = self.before(anchors - on_host)
         if body:
@@ -127,6 +130,16 @@ class _Splitter:
         last = dense - self.before(quantizers | self.cut_nodes)
         return last if self._is_small(self.after(last)) else set()
 
+    def _float_ending(self, quantizers: set[int]) -> set[int]:
+        """Arithmetic between tensors, and averages, after the last quantizers and layers."""
+        dense = self.where(lambda node: node.op_type in MAC_OPS)
+        last = self.after(quantizers) - self.before(quantizers | dense | self.cut_nodes)
+        return {index for index in last if isinstance(self._layer_of(self.nodes[index].output[0]), MIXING)}
+
+    def _layer_of(self, name: str) -> Op | None:
+        view = self.importer.views.get(name)
+        return self.made_by.get(view.tensor) if view else None
+
     def _is_small(self, nodes: set[int]) -> bool:
         return sum(self.macs[index] for index in nodes) <= MAX_TAIL_SHARE * sum(self.macs)
 
@@ -136,19 +149,22 @@ class _Splitter:
 
     def _find_tail(self, on_host: set[int], body: set[int]) -> tuple[list[int], list[str]]:
         """Walk back from the outputs until each path meets a tensor that the hardware should hand over."""
-        made_by = {layer.output: layer for layer in self.importer.layers}
+        views = self.importer.views
+        # A MatMul on a sequence leaves its result in this form, and its bias and quantizer keep it.
+        dense = [node.output[0] for node in self.nodes if node.op_type in MAC_OPS]
+        forms = {views[name].axes for name in dense if name in views}
         wanted = set(self.importer.model_outputs)
         feeds_arithmetic: set[str] = set()
         tail, leaving = [], []
 
         def hands_over(index: int, name: str) -> bool:
             view, op_type = self.importer.views.get(name), self.nodes[index].op_type
-            if index in on_host or view is None or view.tensor not in made_by or op_type in LAYOUT_OPS:
+            if index in on_host or view is None or view.tensor not in self.made_by or op_type in LAYOUT_OPS:
                 return False
             if op_type in MAC_OPS or name in self.cut:
                 return True
-            wasteful = name in feeds_arithmetic and isinstance(made_by[view.tensor], BETTER_ON_HOST)
-            return view.plain_layout() is not None and (index in body or not wasteful)
+            wasteful = name in feeds_arithmetic and isinstance(self.made_by[view.tensor], BETTER_ON_HOST)
+            return (view.plain_layout() is not None or view.axes in forms) and (index in body or not wasteful)
 
         for index, node in reversed(list(enumerate(self.nodes))):
             results = [name for name in node.output if name in wanted]

@@ -93,7 +93,8 @@ def _warnings(network: Network, quantized: Quantized, is_calibrated: bool) -> It
     if is_calibrated and figures.get(worst, np.inf) < POOR_DB:
         yield (
             f"The output {worst!r} has only {figures[worst]:.0f} dB of signal to error in calibration. "
-            "Check the model's accuracy, and the error of each layer in the report."
+            "Check the model's accuracy. The error of each layer is in the table that `gatewright compile` "
+            "prints, and under `layers` in manifest.json."
         )
 
 
@@ -125,7 +126,7 @@ def quantize_on_noise(network: Network, preprocess: Preprocess, count: int) -> Q
     encodings = [
         inputs.quantizer_encoding(quantizer)
         if (quantizer := inputs.own_quantizer(graph, entry.view.tensor))
-        else inputs.byte_encoding(entry, preprocess)
+        else inputs.later_encoding(graph, entry.view.tensor, inputs.byte_encoding(entry, preprocess))
         for entry in network.inputs
     ]
     frames = noise_frames(tile_graph(graph).inputs, encodings, count)
@@ -151,11 +152,13 @@ def _quantize_on_data(
     for entry, data in zip(network.inputs, calibration.inputs, strict=True):
         as_bytes = inputs.byte_encoding(entry, preprocess)
         is_bytes = samples.pictures or entry.dtype.itemsize == 1
-        encodings.append(
-            as_bytes
-            if is_bytes or inputs.suits(as_bytes, calibration, entry.view.tensor.name, data)
-            else None
-        )
+        later = inputs.later_encoding(network.graph, entry.view.tensor, as_bytes)
+        if later is not as_bytes and later.is_exact:
+            encodings.append(later)
+        elif is_bytes or inputs.suits(as_bytes, calibration, entry.view.tensor.name, data):
+            encodings.append(as_bytes)
+        else:
+            encodings.append(None)
     return quantize(network, calibration, encodings, progress=progress)
 
 

@@ -36,15 +36,20 @@ class Sliding:
             span = (kernel[axis] - 1) * dilations[axis] + 1
             before, after = (0, 0) if auto_pad == "VALID" else (pads[axis], pads[axis + rank])
             if auto_pad.startswith("SAME"):
-                before, after = split_padding(
-                    max((-(-size // stride) - 1) * stride + span - size, 0), auto_pad
-                )
+                before, after = _same_padding(span - 1 - (size - 1) % stride, auto_pad)
             room = size + before + after - span
             count = room // stride + 1
             if attributes.get("ceil_mode") and room % stride and count * stride < size + before:
                 count += 1
             axes.append((before, after, max((count - 1) * stride - room, 0), count))
         return cls(kernel, strides, dilations, *zip(*axes, strict=True))
+
+
+def _same_padding(total: int, auto_pad: str) -> tuple[int, int]:
+    """Where a stride above the kernel leaves pixels over, onnxruntime's Conv skips some at the start."""
+    if total >= 0:
+        return split_padding(total, auto_pad)
+    return -(max(-total - (1 if auto_pad == "SAME_UPPER" else 2), 0) // 2), 0
 
 
 def split_padding(total: int, auto_pad: str) -> tuple[int, int]:

@@ -26,6 +26,7 @@ def after_conv(body: str, **options):
         ("r = Relu(c) y = LRN<size=3>(r)", ["LRN"]),
         ("y = Transpose<perm=[0,2,3,1]>(c)", ["Transpose"]),
         ("y = Flatten(c)", ["Flatten"]),
+        ("y = Concat<axis=2>(c, c)", ["Concat"]),
         ("e = Exp(c) s = Sigmoid(c) y = Concat<axis=1>(e, s)", ["Exp", "Sigmoid", "Concat"]),
     ],
 )

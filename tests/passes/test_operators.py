@@ -16,6 +16,7 @@ AUTO_PADS = [f'auto_pad="{mode}"' for mode in ("SAME_UPPER", "SAME_LOWER", "VALI
     ("attributes", "weights"),
     [
         *((f"{pad}, strides=[2,3]", (3, 4, 4, 3)) for pad in AUTO_PADS),
+        *((f"{pad}, strides=[8,5]", (3, 4, 1, 2)) for pad in AUTO_PADS),
         ("pads=[3,0,0,5]", (3, 4, 2, 2)),
         ("dilations=[2,3], pads=[1,2,0,3]", (3, 4, 3, 2)),
         ("group=2, strides=[1,2]", (6, 2, 3, 3)),
@@ -289,7 +290,9 @@ def test_dense_layers(body):
         ("b = LRN<size=3>(a)", "no LRN"),
         ("b = Softmax<axis=1>(a)", "no Softmax"),
         ("b = Add(a, plane)", "pixel to pixel"),
-        ("b = Concat<axis=2>(a, a)", "other than the channels"),
+        ("b = Concat<axis=0>(a, a)", "other than the channels"),
+        ('b = MaxPool<kernel_shape=[2,2], dilations=[2,2], auto_pad="SAME_UPPER">(a)', "disagree"),
+        ('b = AveragePool<kernel_shape=[1,2], strides=[4,3], auto_pad="SAME_UPPER">(a)', "disagree"),
         ("b = Div(a, x)", "single tensor"),
         ("p, i = MaxPool<kernel_shape=[1,1]>(a) f = Cast<to=1>(i) b = Add(p, f)", "extra output"),
         ("b = Conv(a, broken)", "NaN"),
@@ -301,3 +304,58 @@ def test_what_is_not_handled_is_refused_by_name(body, reason):
     assert reason in note.reason
     assert note.op_type in body
     assert note.remedy
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_a_scale_that_moves_pixels_but_keeps_their_number(mode):
+    body = f'b = Resize<mode="{mode}", nearest_mode="floor">(a, "", scales)'
+    compiled(between_convs(body, scales=floats(1, 1, 2, 1.05)))
+
+
+@pytest.mark.parametrize("scales", [(0.6, 0.7), (1.7, 0.4), (1.5, 2)])
+def test_the_first_resize_rounds_up_where_it_shrinks(scales):
+    compiled(between_convs("b = Resize(a, scales)", opset=10, scales=floats(1, 1, *scales)))
+
+
+@pytest.mark.parametrize(
+    ("body", "channels"),
+    [
+        ("r = Relu(a) b = Concat<axis=2>(a, r, x)", 4),
+        ("p = Slice(a, last_one, end, columns) b = Concat<axis=-1>(p, a)", 4),
+        ("p = Unsqueeze(a, rows) q = Unsqueeze(x, rows) j = Concat<axis=2>(p, q) b = Reshape(j, eight)", 8),
+        ("p = Reshape(a, spread) q = Tile(p, twice) b = Reshape(q, doubled)", 4),
+        ("m = ReduceMean(a, columns) b = Mul(a, m)", 4),
+        ("p = ReduceMean(a, columns) q = ReduceMax(a, rows) b = Add(p, q)", 4),
+        ("b = ReduceMax(a, across)", 1),
+    ],
+    ids=["rows joined", "wrapped", "stacked", "repeated", "strip", "two strips", "channel maximum"],
+)
+def test_what_is_built_from_other_layers(body, channels):
+    axes = {"across": [1], "rows": [2], "columns": [3], "last_one": [-1], "end": [99]}
+    shapes = {"eight": [1, 8, 8, 10], "spread": [1, 4, 8, 1, 10, 1], "doubled": [1, 4, 16, 20]}
+    assert compiled(between_convs(body, channels, twice=[1, 1, 1, 2, 1, 2], **axes, **shapes)).host_ops == []
+
+
+def test_a_gate_is_not_expanded():
+    body = "g = GlobalAveragePool(a) s = Shape(a) e = Expand(g, s) b = Mul(a, e)"
+    assert op_names(compiled(between_convs(body))) == ["Conv", "GlobalSum", "Mul", "Conv"]
+
+
+@pytest.mark.parametrize(
+    ("body", "matrix"),
+    [
+        ("f = Flatten(x) t = Transpose(f) y = MatMul(m, t)", (5, 320)),
+        ("f = Flatten(x) y = Gemm<transB=1>(m, f)", (5, 320)),
+        ("f = Flatten(x) y = Gemm<transA=1, transB=1>(m, f)", (320, 5)),
+        ("t = Transpose<perm=[0,3,1,2]>(x) r = Reshape(t, columns) y = MatMul(r, m)", (32, 5)),
+    ],
+)
+def test_a_matrix_on_the_left_or_on_each_column(body, matrix):
+    assert compiled(model_of(body, m=matrix, columns=[1, 10, 32])).host_macs == 0
+
+
+def test_a_guess_after_a_refused_node_refuses_no_other():
+    body = """t = Transpose<perm=[2,0,1]>(x) g = GatherND(t, picks) u = Transpose<perm=[1,2,0]>(g)
+              y = Conv(u, w)"""
+    model = model_of(body, "float[1,8,16] x", picks=np.arange(32)[:, None] // 2, w=(2, 8, 3))
+    assert [note.op_type for note in survey(model).refused] == ["GatherND"]

@@ -277,3 +277,49 @@ def test_free_scales_are_within_one_step_on_few_values(tmp_path, form, per_chann
     for name, error in errors.items():
         assert np.abs(error).max() <= 1, name
         assert np.mean(error != 0) < 0.01, name
+
+
+def test_an_input_that_is_sliced_before_its_quantizers_keeps_its_range():
+    text = "even = Slice(x, first, end, rows, step) odd = Slice(x, second, end, rows, step)"
+    text += qdq("p", "even", "scale") + qdq("q", "odd", "scale") + "b = Add(p, q)" + qdq("y", "b", "scale")
+    slices = {"first": [0], "second": [1], "end": [8], "rows": [2], "step": [2]}
+    assert_exact(model_of(text, scale=1 / 16, zero=np.int8(0), **slices))
+
+
+def test_an_input_with_two_quantizers_is_reported():
+    text = qdq("p", "x", "fine") + qdq("q", "x", "coarse") + "y = Concat<axis=1>(p, q)"
+    (warning,) = lower(model_of(text, fine=1 / 32, coarse=1 / 16, zero=np.int8(0))).warnings
+    assert "'x.hw'" in warning
+
+
+def test_a_matrix_on_a_sequence_keeps_its_quantizer():
+    text = qdq("a", "x", "scale") + "r = Reshape(a, flat) t = Transpose<perm=[0,2,1]>(r)"
+    text += "m = DequantizeLinear(w, unit) b = MatMul(t, m)" + qdq("y", "b", "scale")
+    weights = RANDOM.integers(-128, 128, (4, 3), np.int8)
+    assert_exact(model_of(text, scale=1 / 16, unit=1 / 256, zero=np.int8(0), flat=[1, 4, 80], w=weights))
+
+
+@pytest.mark.parametrize("ending", ["y = Sub(p, a)", "y = GlobalAveragePool(p)"])
+def test_float_arithmetic_after_the_last_quantizer_stays_on_the_host(ending):
+    model = qdq_model("b = Relu(c)")
+    model.graph.node[-1].output[0] = "p"
+    model.graph.node.extend(model_of(ending).graph.node)
+    assert assert_exact(model).host_ops == [model.graph.node[-1].op_type]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "b = com.microsoft.QLinearAdd(a, fine, zero, c, coarse, zero, coarse, zero)",
+        "b = com.microsoft.QLinearMul(a, fine, zero, c, coarse, zero, coarse, zero)",
+        """b = com.microsoft.QLinearAveragePool<kernel_shape=[3,3], strides=[2,2], ceil_mode=1,
+               count_include_pad=1>(a, fine, zero, coarse_odd, zero)""",
+        'b = Resize<mode="linear">(a, "", scales)',
+    ],
+    ids=["add", "mul", "average", "bilinear"],
+)
+def test_operators_on_codes_round_as_onnxruntime_does(body):
+    text = f"""a = QuantizeLinear(x, fine, zero) c = MaxPool<kernel_shape=[2,2], pads=[1,1,0,0]>(a) {body}
+               y = DequantizeLinear(b, coarse, zero)"""
+    scales = {"fine": 1 / 32, "coarse": 1 / 16, "coarse_odd": 31 / 1024, "scales": floats(1, 1, 2, 2)}
+    assert_exact(model_of(text, domains=', "com.microsoft" : 1', zero=np.uint8(117), **scales))

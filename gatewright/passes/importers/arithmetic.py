@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gatewright.compiler.ir import Tensor
 from gatewright.passes import layers
 from gatewright.passes.importers.importer import Importer, imports
 from gatewright.passes.importers.node import Node, UnsupportedError
@@ -67,13 +68,21 @@ def _pairwise(importer: Importer, node: Node, left: View, right: View) -> View:
     largest = max(views, key=lambda view: (view.tensor.pixels, view.tensor.channels))
     layout = None if views[0].axes == views[1].axes else largest.layout()
     tensors = [view.tensor if layout is None else importer.arrange(view, layout) for view in views]
-    channels = max(tensor.channels for tensor in tensors)
-    tensors = [importer.select(t, np.zeros(channels)) if t.shape == (1, 1, 1) else t for t in tensors]
+    height, width, channels = np.max([tensor.shape for tensor in tensors], axis=0).tolist()
+    tensors = [_broadcastable(importer, tensor, height, width, channels) for tensor in tensors]
     if node.op_type == "Mul":
         result = importer.add(layers.Product, tensors)
     else:
         result = importer.add(layers.Sum, tensors, subtracts=node.op_type == "Sub")
     return largest.on(result) if layout is None else View.plain(result, layout)
+
+
+def _broadcastable(importer: Importer, tensor: Tensor, height: int, width: int, channels: int) -> Tensor:
+    """The hardware broadcasts one pixel of every channel, or one channel of every pixel."""
+    if tensor.pixels == 1:
+        return importer.select(tensor, np.zeros(channels)) if tensor.channels == 1 else tensor
+    block = (height // tensor.height, width // tensor.width)
+    return tensor if block == (1, 1) else importer.add(layers.Upsample, tensor, block)
 
 
 @imports("Neg")

@@ -1,10 +1,13 @@
 """Concat, and the ops that pick parts of a tensor: Split, Slice, Gather and Tile."""
 
+from functools import reduce
 from itertools import accumulate
 
 import numpy as np
 
 from gatewright.compiler import ops
+from gatewright.compiler.ir import Tensor
+from gatewright.passes import layers
 from gatewright.passes.importers.importer import Image, Importer, imports
 from gatewright.passes.importers.node import Node, UnsupportedError
 from gatewright.passes.importers.resize import pick_pixels
@@ -16,10 +19,32 @@ def concat(importer: Importer, node: Node) -> View:
     views, axis = [importer.view(name) for name in node.inputs], node.attribute("axis")
     if len(views) == 1:
         return views[0]
+    first = views[0]
+    if _is_spare(first, axis) and all(view.axes == first.axes for view in views):
+        return first.stacked(importer.add(ops.Concat, [view.tensor for view in views]), axis)
     layout = max(views, key=lambda view: view.shape[axis]).layout()
-    if layout[axis] != "C":
-        raise UnsupportedError("it joins tensors along an axis other than the channels")
-    return View.plain(importer.add(ops.Concat, [importer.arrange(view, layout) for view in views]), layout)
+    tensors = [importer.arrange(view, layout) for view in views]
+    if layout[axis] == "C":
+        return View.plain(importer.add(ops.Concat, tensors), layout)
+    if layout[axis] == "N" or not all(view.plain_layout() for view in views):
+        raise UnsupportedError("it joins tensors along an axis other than the channels, rows or columns")
+    importer.require_layer_after(node)
+    return View.plain(_side_by_side(importer, tensors, "HW".index(layout[axis])), layout)
+
+
+def _is_spare(view: View, axis: int) -> bool:
+    """Whether the axis was added to a feature map's own, as `stack` and `repeat_interleave` add one."""
+    return len(view.axes) > 4 and not view.axes[axis]
+
+
+def _side_by_side(importer: Importer, tensors: list[Tensor], axis: int) -> Tensor:
+    """Each map is padded with zeros to where it lies in the result, and they are added up."""
+    ends, placed = list(accumulate(tensor.shape[axis] for tensor in tensors)), []
+    for tensor, end in zip(tensors, ends, strict=True):
+        before, after = end - tensor.shape[axis], ends[-1] - end
+        pads = (0, before, 0, after) if axis else (before, 0, after, 0)
+        placed.append(importer.add(layers.Patches, tensor, ops.Window(pads=pads)))
+    return reduce(lambda *pair: importer.add(layers.Sum, pair), placed)
 
 
 @imports("Split")
@@ -54,6 +79,12 @@ def gather(importer: Importer, node: Node) -> View:
 def tile(importer: Importer, node: Node) -> View:
     shape = importer.shape(node.outputs[0])
     view = importer.view(node.inputs[0]).with_rank(len(shape))
+    for axis, size in enumerate(shape):
+        if _is_spare(view, axis):
+            copies = np.tile(np.arange(view.tensor.channels), size)
+            view = view.stacked(importer.select(view.tensor, copies), axis)
+    if view.shape == shape:
+        return view
     image = Image(importer.arrange(view, view.layout()), view.layout())
     sizes = enumerate(zip(view.shape, shape, strict=True))
     return pick(importer, image, {axis: np.arange(new) % old for axis, (old, new) in sizes})

@@ -15,6 +15,7 @@ from gatewright.errors import GatewrightError
 from gatewright.passes import layers, protos
 from gatewright.passes.importers.node import Node, UnsupportedError
 from gatewright.passes.importers.view import MIXES_PIXELS, Part, View, offsets, sizes_of
+from gatewright.passes.macs import MAC_OPS
 from gatewright.passes.sliding import Sliding
 from gatewright.pictures import Shape
 
@@ -73,6 +74,8 @@ class Importer:
         self.order = {name: index for index, name in enumerate(self.producers)}
         self.consumers = protos.consumers_of(graph)
         self.model_outputs = {value.name for value in graph.output}
+        weighed = (name for node in graph.node if node.op_type in MAC_OPS for name in node.input)
+        self._inner = {name for node in protos.needed_nodes(graph.node, weighed) for name in node.output}
         self.taken = protos.all_names(graph)
         self.views: dict[str, View] = {}
         self.layers: list[Op] = []
@@ -136,6 +139,11 @@ class Importer:
         output = layer.output
         self.layers.append(layer)
         return output
+
+    def require_layer_after(self, node: Node) -> None:
+        """For an op that is costly or loses precision in hardware, so that the host takes it if it can."""
+        if node.outputs[0] not in self._inner:
+            raise UnsupportedError("the hardware takes it only ahead of a Conv or Gemm")
 
     def layer_name(self) -> str:
         return self.fresh_name(self._stem)

@@ -8,6 +8,8 @@ from gatewright.compiler import ops
 from gatewright.passes import layers, protos
 from gatewright.passes.importers.importer import HANDLERS, Importer
 from gatewright.passes.importers.node import UnsupportedError
+from gatewright.passes.importers.view import MIXES_PIXELS
+from gatewright.passes.macs import MAC_OPS
 from gatewright.pictures import Shape, guess_layout
 
 LAYOUTS = {
@@ -23,12 +25,14 @@ class ImportedModel:
     importer: Importer
     layouts: dict[str, str]  # by model input
     unsupported: dict[int, UnsupportedError]  # by the node's position
+    skipped: list[onnx.NodeProto]  # these, and the nodes after them that could not be checked
 
     @property
-    def awkwardness(self) -> tuple[int, int]:
+    def awkwardness(self) -> tuple[int, int, int]:
         """A wrong guess at an input's layout shows as refused nodes, or as pixels moved into channels."""
         movers = (layers.Patches, ops.DepthToSpace)
-        return len(self.unsupported), sum(isinstance(layer, movers) for layer in self.importer.layers)
+        moves = sum(isinstance(layer, movers) for layer in self.importer.layers)
+        return sum(node.op_type in MAC_OPS for node in self.skipped), len(self.skipped), moves
 
 
 def import_model(model: onnx.ModelProto) -> ImportedModel:
@@ -56,13 +60,19 @@ def _import_as(model: onnx.ModelProto, layouts: dict[str, str]) -> ImportedModel
         importer.declare(name, layout)
     odd_inputs = {value.name for value in model.graph.input} - layouts.keys()
     lost: set[str] = set()
+    guessed: set[str] = set()  # tensors whose layout follows from a stand-in's
     for index, node in enumerate(model.graph.node):
         if lost.intersection(node.input) and not node.domain and node.op_type in HANDLERS:
             lost.update(node.output)
             continue
+        is_guessed = bool(guessed.intersection(node.input))
+        guessed.update(node.output if is_guessed else ())
         try:
             importer.import_node(node)
         except UnsupportedError as error:
+            if is_guessed and error.reason == MIXES_PIXELS:
+                lost.update(node.output)
+                continue
             unsupported[index] = error
             for name in sorted(odd_inputs.intersection(node.input)):
                 unsupported[index] = UnsupportedError(
@@ -71,8 +81,10 @@ def _import_as(model: onnx.ModelProto, layouts: dict[str, str]) -> ImportedModel
                     "give --input-shape a batch of 1",
                 )
             # Stand-ins for its results let the nodes after it be checked too.
+            guessed.update(node.output)
             lost.update(name for name in node.output if not _stand_in(importer, node, name))
-    return ImportedModel(importer, layouts, unsupported)
+    skipped = [n for index, n in enumerate(model.graph.node) if index in unsupported or n.output[0] in lost]
+    return ImportedModel(importer, layouts, unsupported, skipped)
 
 
 def _stand_in(importer: Importer, node: onnx.NodeProto, name: str) -> bool:

@@ -66,9 +66,11 @@ def reduction(importer: Importer, node: Node) -> View:
     sizes = {letter: size if letter in letters else 1 for letter, size in sizes_of(tensor).items()}
     pool = _greatest if node.op_type == "ReduceMax" else _average
     tensor = pool(importer, tensor, Window((sizes["H"], sizes["W"])))
-    if sizes["C"] > 1:
-        if node.op_type == "ReduceMax":
-            raise UnsupportedError("the hardware has no maximum across channels")
+    if sizes["C"] > 1 and node.op_type == "ReduceMax":
+        importer.require_layer_after(node)
+        row = (1, sizes["C"])
+        tensor = _greatest(importer, importer.add(ops.DepthToSpace, tensor, row), Window(row, row))
+    elif sizes["C"] > 1:
         tensor = _mean_conv(importer, tensor, np.ones((1, sizes["C"], 1, 1)), Window(), groups=1)
     if node.op_type == "ReduceSum":
         tensor = importer.add(layers.Affine, tensor, gain=np.full(1, float(prod(sizes.values()))))
@@ -77,7 +79,15 @@ def reduction(importer: Importer, node: Node) -> View:
 
 def _read_pool(importer: Importer, node: Node) -> tuple[Image, Sliding]:
     image, attributes = importer.channels_first(node.inputs[0]), node.attributes(SLIDING_ATTRIBUTES)
-    return image, Sliding.from_attributes(attributes, attributes["kernel_shape"], image.sizes)
+    sliding = Sliding.from_attributes(attributes, attributes["kernel_shape"], image.sizes)
+    axes = zip(image.sizes, sliding.kernel, sliding.strides, sliding.dilations, strict=True)
+    if attributes.get("auto_pad", "").startswith("SAME") and any(
+        (size - 1) % stride > taps or (dilation > 1 and taps > 1) for size, taps, stride, dilation in axes
+    ):
+        raise UnsupportedError(
+            "runtimes disagree on auto_pad with these strides and dilations", "give it pads in its place"
+        )
+    return image, sliding
 
 
 def _covers_frame(tensor: Tensor, window: Window) -> bool:

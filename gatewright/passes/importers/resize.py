@@ -9,6 +9,7 @@ from gatewright.compiler.ir import Tensor
 from gatewright.compiler.onnx_builder import OnnxBuilder, Operand, int64s
 from gatewright.compiler.ops import Taps, Window
 from gatewright.passes import layers
+from gatewright.passes.importers.arithmetic import affine
 from gatewright.passes.importers.importer import Importer, imports
 from gatewright.passes.importers.node import Node, UnsupportedError
 from gatewright.passes.importers.view import View
@@ -54,7 +55,11 @@ def resize(importer: Importer, node: Node) -> View:
     def formula(onnx: OnnxBuilder, values: str) -> str:
         return onnx.node("Resize", values, "", *_target(image.tensor.channels, axes), **sampling)
 
-    return image.view(_resample(importer, image.tensor, (rows, columns), formula))
+    result = image.view(_resample(importer, image.tensor, (rows, columns), formula))
+    if importer.dtype(node.inputs[0]) == np.uint8:
+        # On codes, as in a QOperator model, onnxruntime drops the fraction.
+        return affine(importer, result, bias=-0.5, low=0.0, high=255.0, rounds=True, ties_up=True)
+    return result
 
 
 def pick_pixels(
@@ -97,9 +102,10 @@ def _target(channels: int, axes: Sequence[Axis]) -> tuple[Operand, ...]:
 def _positions(old: int, new: int, scale: float | None, sampling: dict[str, Any], opset: int) -> np.ndarray:
     """Where each output lies on the input. Resizing a ramp leaves every rule of rounding to onnxruntime."""
     builder, ramp = OnnxBuilder(), {"ramp": np.arange(old, dtype=np.float32).reshape(1, 1, 1, -1)}
-    target = _target(1, [(1, 1, 1.0), (old, new, scale)])
+    # A second row keeps onnxruntime from copying the ramp, as it does whenever no size changes.
+    target = _target(1, [(1, 2, 2.0), (old, new, scale)])
     result = builder.node("Resize", "ramp", "", *target, **sampling)
-    return session_of(builder, ramp, [result], opset).run(ramp)[result].ravel().astype(np.float64)
+    return session_of(builder, ramp, [result], opset).run(ramp)[result][0, 0, 0].astype(np.float64)
 
 
 def _resample(

@@ -76,6 +76,12 @@ class View:
         """Leading axes added, as broadcasting adds them."""
         return replace(self, axes=((),) * (rank - len(self.axes)) + self.axes)
 
+    def stacked(self, tensor: Tensor, axis: int) -> "View":
+        """The view of `tensor`, whose channels are several maps like this one, with `axis` across them."""
+        channels, axes = self.tensor.channels, list(self.axes)
+        axes[axis] = _join([Part("C", tensor.channels // channels, channels), *axes[axis]])
+        return View(tensor, tuple(axes))
+
     def leads_with(self, axis: int, letter: str) -> bool:
         """Whether the axis steps through all of the rows or columns, with only channels in between."""
         if not self.axes[axis]:

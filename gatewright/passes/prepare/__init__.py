@@ -3,6 +3,7 @@
 from gatewright.passes.base import ModelPass
 from gatewright.passes.options import InputShape
 from gatewright.passes.prepare.clean_up import CleanUp
+from gatewright.passes.prepare.drop_expands import DropExpands
 from gatewright.passes.prepare.expand_qonnx import ExpandQonnx
 from gatewright.passes.prepare.expand_qoperators import ExpandQOperators
 from gatewright.passes.prepare.fix_shapes import FixShapes
@@ -20,5 +21,6 @@ def preparation(input_shape: InputShape) -> list[ModelPass]:
         ExpandQonnx(),
         ExpandQOperators(),
         FoldConstants(),
+        DropExpands(),
         HoistQuantizers(),
     ]

@@ -1,5 +1,7 @@
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import onnx
 
 from gatewright.compiler.onnx_builder import OnnxBuilder
@@ -60,10 +62,28 @@ class ExpandQOperators(Expansion):
         if op_type == "Gemm":
             attributes["beta"] = attributes.get("alpha", 1.0)
         attributes.pop("channels_last", None)
+        if op_type == "AveragePool" and attributes.get("count_include_pad") and attributes.get("ceil_mode"):
+            _pad_overhang(attributes)
         if attributes.pop("opset", FIRST_OPSET_WITH_SOFTMAX_AXIS) < FIRST_OPSET_WITH_SOFTMAX_AXIS:
             rows = builder.node("Softmax", builder.node("Flatten", reals[0], axis=attributes.get("axis", -1)))
             values = builder.node("Reshape", rows, builder.node("Shape", reals[0]))
         else:
             values = builder.node(op_type, *reals, **attributes)
-        if any(result):
+        if op_type in ("Add", "Mul") and any(
+            name in constants and constants[name] % 2 for name in result[1:]
+        ):
+            # These add the zero point before they round, so an odd one sends ties the other way.
+            scale, zero = result[0], constants[result[1]]
+            steps = builder.node("Add", builder.node("Div", values, scale), zero.astype(np.float32))
+            builder.node("QuantizeLinear", steps, np.float32(1), np.zeros((), zero.dtype))
+        elif any(result):
             builder.node("QuantizeLinear", values, *result)
+
+
+def _pad_overhang(attributes: dict[str, Any]) -> None:
+    """Unlike AveragePool, QLinearAveragePool counts the part of a last window that lies past the padding."""
+    kernel = np.array(attributes["kernel_shape"])
+    before, after = np.reshape(attributes.get("pads", [0, 0] * len(kernel)), (2, -1))
+    after = np.minimum(after + attributes.get("strides", 1) - 1, kernel - 1)
+    if attributes.get("auto_pad", "NOTSET") == "NOTSET":
+        attributes |= {"ceil_mode": 0, "pads": [*before.tolist(), *after.tolist()]}

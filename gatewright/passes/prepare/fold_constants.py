@@ -124,10 +124,18 @@ class _Folder:
         self._match_onnxruntime(node)
 
     def _match_onnxruntime(self, node: onnx.NodeProto) -> None:
-        """ONNX's inference counts a last window that starts in the padding, which onnxruntime drops."""
-        attributes = protos.attributes_of(node)
-        if attributes.get("ceil_mode") and (shape := self.shape(node.input[0])):
-            sizes = Sliding.from_attributes(attributes, attributes["kernel_shape"], shape[2:]).outputs
-            for name in filter(None, node.output):
-                for dim, size in zip(self.types[name].tensor_type.shape.dim[2:], sizes, strict=True):
-                    dim.dim_value = size
+        attributes, sizes = protos.attributes_of(node), {}
+        shape = self.shape(node.input[0]) if node.input else None
+        if shape and attributes.get("ceil_mode"):
+            # ONNX's inference counts a last window that starts in the padding, which onnxruntime drops.
+            sliding = Sliding.from_attributes(attributes, attributes["kernel_shape"], shape[2:])
+            sizes = dict(enumerate(sliding.outputs, start=2))
+        if shape and node.op_type == "Resize" and "".join(node.input[2:3]) in self.constants:
+            # onnxruntime multiplies in float32, where 10 * 0.7 is 7 and not just under it.
+            scales = zip(
+                attributes.get("axes", range(len(shape))), self.constants[node.input[2]], strict=False
+            )
+            sizes = {axis: int(np.float32(shape[axis]) * scale) for axis, scale in scales}
+        for name in filter(None, node.output):
+            for axis, size in sizes.items():
+                self.types[name].tensor_type.shape.dim[axis].dim_value = size

@@ -9,9 +9,9 @@ from gatewright.compiler.export import OPSET
 from gatewright.compiler.onnx_builder import OnnxBuilder
 from gatewright.errors import GatewrightError
 from gatewright.passes.base import ModelPass
-from gatewright.passes.protos import attributes_of, opset_of, replace_all, session_of
+from gatewright.passes.protos import Constants, all_names, attributes_of, opset_of, replace_all, session_of
 
-FIRST_OPSET_WITH_RESIZE_MODES = 11
+FIRST_OPSET_THAT_SHRINKS, FIRST_OPSET_WITH_RESIZE_MODES = 10, 11
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,8 @@ class UpgradeOpset(ModelPass):
             for node in model.graph.node:
                 if node.op_type == "Resize":
                     _keep_old_sampling(node)
+        if old == FIRST_OPSET_THAT_SHRINKS:
+            _shrink_first(model.graph)
         needed = helper.find_min_ir_version_for(list(model.opset_import), ignore_unknown=True)
         model.ir_version = needed
         return model
@@ -78,3 +80,20 @@ def _keep_old_sampling(node: onnx.NodeProto) -> None:
     if attributes.get("mode") == "bilinear":
         attributes["mode"] = "linear"
     replace_all(node.attribute, (helper.make_attribute(*item) for item in sorted(attributes.items())))
+
+
+def _shrink_first(graph: onnx.GraphProto) -> None:
+    """The first Resize took the next pixel up along an axis that shrinks, so that gets a node of its own."""
+    builder, constants = OnnxBuilder(all_names(graph)), Constants(graph)
+    for node in graph.node:
+        sampling = attributes_of(node)
+        if node.op_type == "Resize" and sampling.get("mode", "nearest") == "nearest":
+            values, _, scales = node.input[:3]
+            if scales not in constants or constants[scales].min() < 1:
+                less, node.input[2] = (builder.node(op, scales, np.float32(1)) for op in ("Min", "Max"))
+                node.input[0] = builder.node(
+                    "Resize", values, "", less, **sampling | {"nearest_mode": "ceil"}
+                )
+        builder.nodes.append(node)
+    replace_all(graph.node, builder.nodes)
+    graph.initializer.extend(builder.initializers)

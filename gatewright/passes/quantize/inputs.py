@@ -1,10 +1,11 @@
 """Decides what the codes that enter the hardware mean."""
 
 from dataclasses import replace
+from typing import TypeGuard
 
 import numpy as np
 
-from gatewright.compiler.ir import Graph, Tensor
+from gatewright.compiler.ir import Graph, Op, Tensor
 from gatewright.compiler.onnx_builder import OnnxBuilder
 from gatewright.passes import layers
 from gatewright.passes.network import Boundary, users_of
@@ -13,14 +14,41 @@ from gatewright.passes.quantize.encoding import TOP_CODE, Encoding
 from gatewright.pictures import Preprocess
 
 LEAST_SHARE_OF_RANGE = 0.5
+BYTES_SLACK = 0.05
 
 
 def own_quantizer(graph: Graph, tensor: Tensor) -> layers.Affine | None:
     """The source model's quantizer of an input, which then runs on the host."""
     first, *others = users_of(graph)[tensor]
-    if isinstance(first, layers.Affine) and not others and first.activation.rounds:
-        return first if first.activation.slope is None and first.gain.min() > 0 else None
-    return None
+    return first if _is_quantizer(first) and not others else None
+
+
+def _is_quantizer(layer: Op) -> TypeGuard[layers.Affine]:
+    if not (isinstance(layer, layers.Affine) and layer.activation.rounds):
+        return False
+    return layer.activation.slope is None and bool(layer.gain.min() > 0)
+
+
+def later_encoding(graph: Graph, tensor: Tensor, as_bytes: Encoding) -> Encoding:
+    """For an input that is sliced or pooled before it is quantized: what those quantizers' codes mean.
+
+    Where they differ, bytes are rounded only once, and so are better if they reach about as far.
+    """
+    users, waiting, found = users_of(graph), [tensor], []
+    while waiting:
+        for layer in users[waiting.pop()]:
+            if _is_quantizer(layer) and (encoding := quantizer_encoding(layer)).is_uniform:
+                found.append(encoding.select(np.zeros(tensor.channels, int)))
+            elif isinstance(layer, layers.Scaled | layers.Function):
+                return as_bytes
+            else:
+                waiting.append(layer.output)
+    widest = max(found, key=lambda encoding: encoding.scale[0] * encoding.top, default=as_bytes)
+    are_alike = all(np.array_equal(other.bounds, widest.bounds) for other in found)
+    reach = (np.array(widest.bounds) / as_bytes.scale + as_bytes.zero) / TOP_CODE
+    if are_alike:
+        return widest
+    return replace(widest, is_exact=False) if np.abs(reach - 0.5).max() > 0.5 + BYTES_SLACK else as_bytes
 
 
 def quantizer_encoding(quantizer: layers.Affine) -> Encoding:

@@ -97,6 +97,8 @@ def _enter(
     else:
         coded = Coded(tensor, given or replace(state.planned[tensor], is_exact=True))
         encoder = coded.encoding.encode_onnx
+        if not coded.encoding.is_exact:
+            state.rounded.append(tensor.name)
     state.coded[tensor], state.real[tensor] = coded, data
     state.codes[coded.tensor] = run_formula(encoder, data, state.network.opset)
     return coded, encoder

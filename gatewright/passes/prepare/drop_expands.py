@@ -1,0 +1,28 @@
+from dataclasses import dataclass
+
+import onnx
+
+from gatewright.passes import protos
+from gatewright.passes.base import ModelPass
+
+BROADCASTING_OPS = {"Add", "Sub", "Mul", "Div"}
+
+
+@dataclass(frozen=True)
+class DropExpands(ModelPass):
+    """Skip an Expand before arithmetic that broadcasts anyway, as PyTorch's `expand_as` leaves it."""
+
+    name = "drop-expands"
+
+    def run(self, model: onnx.ModelProto) -> onnx.ModelProto:
+        graph = model.graph
+        shapes = {name: protos.static_shape(kind) for name, kind in protos.types_of(graph).items()}
+        narrow = {node.output[0]: node.input[0] for node in graph.node if node.op_type == "Expand"}
+        for node in graph.node:
+            if node.op_type not in BROADCASTING_OPS or node.domain or not shapes.get(node.output[0]):
+                continue
+            for index in (0, 1):
+                if shapes.get(node.input[1 - index]) == shapes[node.output[0]]:
+                    node.input[index] = narrow.get(node.input[index], node.input[index])
+        protos.remove_unused(graph)
+        return model
