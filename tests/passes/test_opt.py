@@ -1,6 +1,7 @@
 """Running passes by name, and the tools for people who write them."""
 
 import json
+import re
 import subprocess
 import sys
 import tomllib
@@ -8,13 +9,15 @@ from pathlib import Path
 
 import onnx
 import pytest
+from PIL import Image
 
 from gatewright.errors import GatewrightError
 from gatewright.passes import available_passes, opt
 from gatewright.testing import assert_equivalent, random_cnn
-from passes.builders import between_convs, model_of, op_counts
+from passes.builders import between_convs, model_of, op_counts, op_names
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "custom_pass"
+ROOT = Path(__file__).parents[2]
+EXAMPLE = ROOT / "examples" / "custom_pass"
 FAULTY_PASSES = """
 from gatewright.passes import ModelPass
 
@@ -102,3 +105,18 @@ def test_the_assertion_sees_other_values_shapes_and_nans(other):
 
 def test_a_seed_gives_one_network():
     assert random_cnn(1) == random_cnn(1) != random_cnn(2)
+
+
+def test_the_examples_in_the_docs_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = model_of("c = Conv(x, w) y = Relu(c)", "float[1,1,H,W] x", w=(2, 1, 3, 3))
+    model.graph.node[0].doc_string = "a note"
+    onnx.save(model, "model.onnx")
+    Path("pictures").mkdir()
+    Image.radial_gradient("L").save("pictures/one.png")
+    names = {"__name__": "builtins"}
+    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "passes.md").read_text(), re.DOTALL):
+        exec(block, names)
+    assert names["found"].refused == []
+    assert op_names(names["lowered"]) == ["Conv"]
+    assert names["DropDocStrings"]()(model).graph.node[0].doc_string == ""

@@ -78,7 +78,7 @@ def _import_as(model: onnx.ModelProto, layouts: dict[str, str]) -> ImportedModel
                 unsupported[index] = UnsupportedError(
                     f"it reads the input {name!r} of shape {importer.shape(name)}, and the hardware takes "
                     "one sample of at most three axes",
-                    "give --input-shape a batch of 1",
+                    "give --input-shape a batch of 1" if len(importer.shape(name)) == 4 else "use 2-D layers",
                 )
             # Stand-ins for its results let the nodes after it be checked too.
             guessed.update(node.output)

@@ -26,8 +26,8 @@ MOST_WIDENING = 4.0  # of a quiet channel, towards its neighbours
 TRUSTED_PIXELS = 2048  # Larger maps show each channel enough to need less of that.
 LEAST_SHARE = 1 / 8  # of a channel's range before its activation
 NARROWEST = 2.0**-14  # of the widest channel
-FEWEST_VALUES = 16  # With fewer, a channel borrows from the others.
-OWN_SHARE = 0.75  # of such a channel's range. An output's channels may be classes, and share all of theirs.
+# With fewer values a channel borrows range from the others: it may detect what no sample showed.
+FEWEST_INNER_VALUES, FEWEST_OUTPUT_VALUES = 256, 16
 PROBES = 4097
 # A sigmoid is within half a code of 0 or 1 well inside this.
 SATURATION_REACH = 32.0
@@ -135,9 +135,9 @@ def _extremes(calibration: Calibration, tensor: Tensor, is_inner: bool, is_at_ta
         lows, highs = lows.min(axis=1, keepdims=True), highs.max(axis=1, keepdims=True)
         pixels *= tensor.channels * (WEIGHT_OF_SHARED_ROUNDING if pixels > 1 else 1)
     low, high = -_reach(-lows, highs, pixels, tail), _reach(highs, -lows, pixels, tail)
-    if values < FEWEST_VALUES:
+    if values < (FEWEST_INNER_VALUES if is_inner else FEWEST_OUTPUT_VALUES):
         room = (high.max() - low.min()) / (values + 1)
-        own = OWN_SHARE * (1 - 1 / values) * is_inner
+        own = 1 - 1 / np.cbrt(values) if is_inner else 0  # An output's channels may be classes.
         low, high = own * low + (1 - own) * (low.min() - room), own * high + (1 - own) * (high.max() + room)
     return Range(np.resize(low, tensor.channels), np.resize(high, tensor.channels))
 
