@@ -113,7 +113,9 @@ class Simulator:
         awaited_rows: Sequence[int],
         stall_seed: int | None = None,
     ) -> Trace:
-        frame_cycles = self.build.manifest["estimate"]["frame_cycles"]
+        frame_cycles = max(
+            self.build.manifest["estimate"][key] for key in ("frame_cycles", "interval_cycles")
+        )
         longest_stall = 0 if stall_seed is None else max(frame_cycles // 4, 200)
         slowest_row = max(
             layer["estimate"]["cycles"] // layer["height"] for layer in self.build.manifest["layers"]
