@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,8 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# Hundreds of small simulators would push a developer's own out of the usual cache.
+os.environ.setdefault("GATEWRIGHT_CACHE", str(Path(__file__).resolve().parents[1] / "build" / "test-cache"))
 
 
 @pytest.fixture(scope="session")
