@@ -23,6 +23,7 @@ class Slide:
     stride: int
     may_overlap: bool
     endless: bool = False
+    patience: int = 0
 
     @property
     def items(self) -> int:
@@ -64,6 +65,7 @@ class Slide:
         needs[:: self.items * self.beats] = starts * self.beats
         complete = spread(starts + self.head + self.first, np.arange(self.windows) * self.stride)
         emits = spread(complete * self.beats, self.beats)
+        emits[emits >= runs * self.shifts * self.beats] += self.patience
         return Steps(needs, pops, emits, emits)
 
     def run_clocks(self, hold: int) -> int:
@@ -88,6 +90,7 @@ class Slide:
             "PAD": self.pad,
             "STRIDE": self.stride,
             "OVERLAP": 0 if self.endless else self.overlap,
+            "PATIENCE": self.patience if self.overlap else 0,
         }
 
     def estimate(self, target: Target, cell_bits: int, cells_used: int) -> Cells:
@@ -100,7 +103,7 @@ class Slide:
         )
         cells += counter(self.windows) + Cells(lut=4, ff=3) * (self.stride > 1 or self.first > self.overlap)
         if self.head or self.tail:
-            cells += counter(self.shifts) + Cells(lut=8, ff=5 + self.overlap)
+            cells += counter(self.shifts) + counter(self.patience) + Cells(lut=8, ff=5 + self.overlap)
         if self.beats == 1:
             # Of the oldest item, only the cells that the window shows are kept.
             return cells + Cells(ff=max(0, self.kept * self.lanes - (-self.pad) % self.lanes) * cell_bits)

@@ -47,6 +47,9 @@ class Clocks:
     pops: list[np.ndarray]
     emits: np.ndarray
 
+    def later(self, delay: int) -> "Clocks":
+        return Clocks([c + delay for c in self.needs], [c + delay for c in self.pops], self.emits + delay)
+
 
 class Schedule:
     def __init__(self, kernels: Sequence[Kernel], frames: int, cut: int) -> None:
@@ -93,11 +96,9 @@ class Schedule:
         ]
         return Clocks(needs, pops, steps[0].emits + delay(steps[0].anchors))
 
-    def latest(self, kernel: Kernel, users: dict[Kernel, Clocks]) -> Clocks | None:
-        """As late as those of its users that are in `users` allow, or None if there are none."""
-        deadlines = [users[user].needs[index] for user, index in self.users[kernel] if user in users]
-        if not deadlines:
-            return None
+    def latest(self, kernel: Kernel, users: dict[Kernel, Clocks]) -> Clocks:
+        """As late as the clocks of its users allow."""
+        deadlines = [users[user].needs[index] for user, index in self.users[kernel]]
         steps, now = self.steps[kernel], self.clocks[kernel]
         slack = np.minimum.reduce(deadlines) - flight(kernel) - steps[0].emits
         slack = np.minimum.accumulate(slack[::-1])[::-1]
@@ -114,11 +115,11 @@ class Schedule:
             needs, pops, steps[0].emits + slack[np.searchsorted(steps[0].anchors, steps[0].anchors)]
         )
 
-    def pulled_by(self, sinks: Sequence[Kernel]) -> dict[Kernel, Clocks]:
-        late = {sink: self.clocks[sink] for sink in sinks}
+    def pulled_by(self, sinks: dict[Kernel, Clocks]) -> dict[Kernel, Clocks]:
+        late = dict(sinks)
         for kernel in reversed(self.kernels):
-            if clocks := self.latest(kernel, late):
-                late[kernel] = clocks
+            if kernel not in sinks:
+                late[kernel] = self.latest(kernel, late)
         return late
 
     def depth(self, link: Link) -> int:
@@ -134,14 +135,16 @@ class Schedule:
         return sum(max(self.depth(link), FREE_DEPTH) * link[0].inputs[link[1]].stored_bits for link in links)
 
     def delay_all(self) -> None:
-        """Moves every kernel as late as it can go, keeping the clocks of the slowest output."""
+        """Moves every kernel as late as it can go, without delaying the end of the run."""
         if len(self.sinks) > 1:
             # An output that does not pass the slowest kernel must not run whole frames ahead of the others.
-            paced = self.pulled_by([max(self.sinks, key=self.finish)])
+            end = max(map(self.finish, self.sinks))
+            paced = self.pulled_by(
+                {sink: self.clocks[sink].later(end - self.finish(sink)) for sink in self.sinks}
+            )
             for kernel in self.kernels:
-                early = self.earliest(kernel)
-                self.clocks[kernel] = early if kernel.inputs else paced.get(kernel, early)
-        self.clocks = self.pulled_by(self.sinks)
+                self.clocks[kernel] = self.earliest(kernel) if kernel.inputs else paced[kernel]
+        self.clocks = self.pulled_by({sink: self.clocks[sink] for sink in self.sinks})
 
     def advance_where_cheaper(self) -> list[Kernel]:
         """Runs kernels early again where that shortens the waiting, or moves it to a narrower stream.

@@ -13,6 +13,7 @@ module gw_slide #(
     parameter int PAD        = 1,
     parameter int STRIDE     = 1,  // in items of LANES cells
     parameter int OVERLAP    = 1,  // see gw_slide_control
+    parameter int PATIENCE   = 0,  // likewise
     parameter int DELAY      = 1,
     parameter int STYLE      = 0,  // see gw_ram
     parameter [CELL_WIDTH-1:0] FILL = '0
@@ -52,7 +53,7 @@ module gw_slide #(
 
   gw_slide_control #(
       .BEATS(BEATS), .ITEMS((CELLS + LANES - 1) / LANES), .WINDOWS(WINDOWS),
-      .FIRST(NEWEST), .STRIDE(STRIDE), .OVERLAP(OVERLAP)
+      .FIRST(NEWEST), .STRIDE(STRIDE), .OVERLAP(OVERLAP), .PATIENCE(PATIENCE)
   ) control (.clk, .rst, .in_valid, .in_ready, .out_valid, .out_ready, .shift, .beat, .window);
 
   gw_delay #(.WIDTH(2 + SPAN), .CLOCKS(DELAY)) align (

@@ -3,14 +3,15 @@
 // A run is ITEMS items of BEATS beats: the rows of a frame, or the pixel groups of a row. Window w is
 // complete when item FIRST + w * STRIDE shifts in. Where that item lies outside the run, a filler shifts
 // in. The last OVERLAP fillers are left to the first items of the next run, which complete no window, so
-// runs follow each other with no gap. If no run follows, bubbles take their place.
+// runs follow each other with no gap. If none follows in PATIENCE clocks, bubbles take their place.
 module gw_slide_control #(
     parameter int BEATS   = 2,
     parameter int ITEMS   = 4,  // 0 for an endless run, in which `window` stops at WINDOWS - 1
     parameter int WINDOWS = 4,
     parameter int FIRST   = 1,
     parameter int STRIDE  = 1,
-    parameter int OVERLAP = 1
+    parameter int OVERLAP = 1,
+    parameter int PATIENCE = 0
 ) (
     input  logic clk,
     input  logic rst,
@@ -33,7 +34,7 @@ module gw_slide_control #(
   localparam int WRAP_GAP = ENDLESS ? STRIDE - 1 : SHIFTS - (WINDOWS - 1) * STRIDE - 1;
   localparam int GAP_BITS = $clog2(FIRST_GAP + WRAP_GAP + STRIDE + 1);
 
-  if (STRIDE < 1 || OVERLAP < 0 || OVERLAP > TAIL || FIRST_GAP < 0 || (HEAD > 0 && OVERLAP > 0)) begin : g_check
+  if (STRIDE < 1 || PATIENCE < 0 || OVERLAP < 0 || OVERLAP > TAIL || FIRST_GAP < 0 || (HEAD > 0 && OVERLAP > 0)) begin : g_check
     initial $fatal(1, "STRIDE must be positive, and OVERLAP at most FIRST and the fillers after a run");
   end
 
@@ -81,7 +82,7 @@ module gw_slide_control #(
     localparam int PLACE_BITS = $clog2(PLACES > 1 ? PLACES : 2);
 
     logic [PLACE_BITS-1:0] place;
-    logic last_place, filler, between_runs, in_bubble, pending_next;
+    logic last_place, filler, between_runs, in_bubble, pending_next, gave_up;
 
     wire bubble = OVERLAP > 0 && (in_bubble || (between_runs && !in_valid));
     wire run_ends = bubble || (last_place && !ENDLESS);
@@ -103,8 +104,23 @@ module gw_slide_control #(
         if (last_beat) filler <= filler_next;
         takes <= last_beat ? !filler_next : !filler && !bubble;
         // Even a run that opens with fillers waits for its first beat, or it would never stop.
-        free  <= !last_beat ? filler || bubble : run_ends ? pending_next : filler_next;
+        free  <= !last_beat ? filler || bubble : run_ends ? pending_next && (PATIENCE == 0 || bubble) : filler_next;
+      end else if (gave_up) free <= 1'b1;
+    end
+
+    if (PATIENCE == 0) begin : g_at_once
+      assign gave_up = 1'b0;
+    end else begin : g_patient
+      logic waiting, waited;
+      logic [$clog2(PATIENCE > 1 ? PATIENCE : 2)-1:0] unused_clocks;
+      assign gave_up = waiting && waited;
+
+      always_ff @(posedge clk) begin
+        if (rst) waiting <= 1'b0;
+        else if (shift) waiting <= last_beat && run_ends && pending_next;
       end
+
+      gw_counter #(.LENGTH(PATIENCE)) clocks (.clk, .rst(!waiting), .step(1'b1), .value(unused_clocks), .last(waited));
     end
 
     if (OVERLAP == 0) begin : g_in_step

@@ -74,6 +74,8 @@ def _kernels(op: Conv, feed: Feed, window: Window, context: Context) -> Iterator
 
 def _kernel(feed: Feed, scan: Scan, folding: Folding, context: Context) -> Pipeline:
     op, target, lanes = folding.op, context.target, scan.output.lanes
+    if scan.overlaps[0]:
+        scan = replace(scan, hold=folding.fold.clocks_per_beat)
 
     def build(body: Body, beats: list[list[Value]]) -> list[Value]:
         if scan.slides:

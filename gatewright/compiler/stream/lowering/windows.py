@@ -26,6 +26,7 @@ class Scan:
     window: Window
     overlaps: tuple[bool, bool]
     endless: bool
+    hold: int = 1  # clocks for which a fold keeps each beat of a window
 
     @staticmethod
     def variants(source: Stream, window: Window, endless: bool) -> Iterator["Scan"]:
@@ -48,6 +49,15 @@ class Scan:
             lag=ceil_div(source.lag + max(self.window.pads[2], 0), stride),
         )
 
+    @property
+    def patience(self) -> int:
+        """A fold passes the first columns of its first row quickly, and so ends each frame that much early.
+
+        If it began on bubbles then, it would hold the next frame up for a row, catch up, and do so again.
+        """
+        early = self.hold * self.source.pixel_beats * self.window.span(1)
+        return early if self.hold > 1 and not self.endless else 0
+
     def down(self, row_beats: int) -> Slide | None:
         window, rows = self.window, self.source.rows
         slide = Slide(
@@ -61,6 +71,7 @@ class Scan:
             stride=window.strides[0],
             may_overlap=self.overlaps[0] or self.endless,
             endless=self.endless,
+            patience=self.patience,
         )
         return None if (slide.span, slide.pad, slide.stride, slide.windows) == (1, 0, 1, rows) else slide
 
