@@ -52,3 +52,14 @@ def test_paths_are_followed_through_luts_memories_chains_and_modules():
     summary = summarise({"top": module(top, 1, 10), "child": module(child, 1, 3)}, "top")
     assert summary.cells == {"lut": 11, "ff": 2, "bram18": 2}
     assert summary.inside == (3, 2)
+
+
+def test_deep_buffers_go_into_ultra_ram(tmp_path):
+    maker = Maker(0, height=64, width=640, channels=1, bits=8)
+    x = maker.graph.inputs[0]
+    maker.graph.outputs = [maker.product(x, maker.add(ops.GlobalMax, [x]))]
+    design = build(maker.graph, tmp_path / "out", "kv260")
+    counted = design.synth()
+    assert counted.uram == counted.estimate["uram"] > 0
+    assert counted.logic_levels["aclk"] <= 4
+    assert design.verify(stall=True).ok

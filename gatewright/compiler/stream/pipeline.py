@@ -46,8 +46,17 @@ class Pipeline(Kernel):
         return any(slide.vertical and slide.overlap and not slide.endless for slide in self.slides)
 
     def slides_after(self, cut: int) -> list[Slide]:
+        """The windows as the schedule sees them."""
         rows = self.inputs[0].stream.rows_after(cut)
-        return [slide.with_cells(rows) if slide.vertical else slide for slide in self.slides]
+        # While the rows wait for another frame, the columns already finish the last row.
+        finishing = sum(slide.overlap * slide.beats for slide in self.slides if not slide.vertical)
+        hidden = finishing * (self.fold.clocks_per_beat - 1)
+        return [
+            replace(slide.with_cells(rows), patience=max(0, slide.patience - hidden))
+            if slide.vertical
+            else slide
+            for slide in self.slides
+        ]
 
     def steps(self, frames: int, cut: int) -> list[Steps]:
         source = self.inputs[0].stream
