@@ -10,11 +10,15 @@ MOST_IN_FLIGHT = 16
 QUICK_CYCLES = 20_000
 
 
+def _frames_in_flight(simulator: Simulator) -> int:
+    estimate = simulator.build.manifest["estimate"]
+    return min(max(estimate["frame_cycles"] // estimate["interval_cycles"], 1), MOST_IN_FLIGHT)
+
+
 def frames_to_time(simulator: Simulator) -> int:
     """Enough to fill the design, see a steady interval, and drain it. Quick frames are run twice as often."""
-    estimate = simulator.build.manifest["estimate"]
-    in_flight = min(max(estimate["frame_cycles"] // estimate["interval_cycles"], 1), MOST_IN_FLIGHT)
-    return (in_flight + 3) * (2 if estimate["interval_cycles"] < QUICK_CYCLES else 1)
+    is_quick = simulator.build.manifest["estimate"]["interval_cycles"] < QUICK_CYCLES
+    return (_frames_in_flight(simulator) + 3) * (2 if is_quick else 1)
 
 
 def frame_cycles(simulator: Simulator, trace: Trace) -> int:
@@ -37,8 +41,8 @@ def line_latency_cycles(simulator: Simulator, trace: Trace) -> int:
 
 
 def interval_cycles(simulator: Simulator, trace: Trace, frames: int) -> int:
-    """The mean over the later frames, without the last one, which nothing follows."""
-    intervals = []
+    """The mean over the later frames, without those that leave while the design drains."""
+    intervals, steady = [], frames - _frames_in_flight(simulator)
     for layout, traffic in zip(simulator.outputs, trace.received, strict=True):
         if simulator.endless:
             # A frame need not make whole rows here, so the time of one period is scaled up.
@@ -47,6 +51,6 @@ def interval_cycles(simulator: Simulator, trace: Trace, frames: int) -> int:
             marks, periods = marks[(len(marks) - 2) // 2 :], Fraction(simulator.inputs[0].height, period)
         else:
             beats = layout.height * layout.row_beats
-            marks, periods = traffic.clocks[beats - 1 :: beats][(frames - 1) // 2 : frames - 1], Fraction(1)
+            marks, periods = traffic.clocks[beats - 1 :: beats][steady // 2 : steady], Fraction(1)
         intervals.append(int(marks[-1] - marks[0]) * periods / max(len(marks) - 1, 1))
     return round(max(intervals))
