@@ -7,7 +7,7 @@ import numpy as np
 from gatewright.runtime.simulation import Simulator, Trace
 
 MOST_IN_FLIGHT = 16
-QUICK_CYCLES = 20_000
+CHEAP_CYCLES, MOST_REPEATS = 40_000, 4
 
 
 def _frames_in_flight(simulator: Simulator) -> int:
@@ -16,9 +16,12 @@ def _frames_in_flight(simulator: Simulator) -> int:
 
 
 def frames_to_time(simulator: Simulator) -> int:
-    """Enough to fill the design, see a steady interval, and drain it. Quick frames are run twice as often."""
-    is_quick = simulator.build.manifest["estimate"]["interval_cycles"] < QUICK_CYCLES
-    return (_frames_in_flight(simulator) + 3) * (2 if is_quick else 1)
+    """Enough to fill the design, see a steady interval, and drain it."""
+    # Small frames take several to settle, and cost little.
+    repeats = min(
+        max(CHEAP_CYCLES // simulator.build.manifest["estimate"]["interval_cycles"], 1), MOST_REPEATS
+    )
+    return (_frames_in_flight(simulator) + 3) * repeats
 
 
 def frame_cycles(simulator: Simulator, trace: Trace) -> int:
