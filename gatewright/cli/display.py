@@ -33,7 +33,7 @@ def progress() -> Iterator["Progress"]:
     def log(message: str) -> None:
         nonlocal shown
         # A step that counts, as in "3 of 100", may be left out. Any other may be the start of a long wait.
-        if " of " not in message or monotonic() - shown > QUIET_SECONDS:
+        if " of " not in message or monotonic() - shown > max(QUIET_SECONDS, (shown - start) / 10):
             shown = monotonic()
             console.out(f"[{shown - start:5.1f} s] {message}", highlight=False)
 

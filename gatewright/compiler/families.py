@@ -36,7 +36,10 @@ class Family:
 
     def rom_clocks(self, depth: int) -> int:
         """From an address to its word. A ROM that one LUT can hold is never in block RAM."""
-        return 2 if self.slow_block_ram and depth > 1 << self.lut_inputs else 1
+        if not self.slow_block_ram or depth <= 1 << self.lut_inputs:
+            return 1
+        # Each choice between two banks takes a clock of its own.
+        return 2 + (ceil_div(depth, BRAM_SHAPES[0][0]) - 1).bit_length()
 
     def ring_in_ram(self, depth: int) -> bool:
         return not self.has_shift_luts and depth >= 6
@@ -61,7 +64,7 @@ class Family:
         return Cells(lut=min(options), ff=width)
 
     def block_ram(self, width: int, depth: int) -> Cells:
-        banks, blocks = block_ram_shape(width, depth)
+        banks, blocks, _ = block_ram_shape(width, depth)
         return Cells(lut=width * self.mux_luts(banks) + 2 * (banks - 1), bram18=blocks)
 
     def ultra_ram(self, width: int, depth: int) -> Cells:
@@ -77,15 +80,21 @@ class Family:
 
 
 @cache
-def block_ram_shape(width: int, depth: int) -> tuple[int, int]:
-    """The banks in depth and the BRAM18 count, chosen as Yosys does: blocks weigh against multiplexers."""
+def block_ram_shape(width: int, depth: int, written: bool = True) -> tuple[int, int, int]:
+    """The banks, the BRAM18 count and a bank's depth, as Yosys chooses: blocks weigh against multiplexers."""
     options = []
     for block_depth, block_width in BRAM_SHAPES:
         banks = ceil_div(depth, block_depth)
-        lane = min(block_width, 9)  # banks share a block in whole write lanes
+        lane = min(block_width, 9) if written else 1  # banks share a block in whole write lanes
         blocks = ceil_div(banks * ceil_div(width, lane) * lane, block_width)
-        options.append((129 * blocks + (banks - 1) * width / 2, banks, blocks))
+        options.append((129 * blocks + (banks - 1) * width / 2, banks, blocks, block_depth))
     return min(options)[1:]
+
+
+def rom_bank_depth(width: int, depth: int) -> int:
+    """The depth to fold a ROM to, with its banks side by side, so that Yosys puts no multiplexer after it."""
+    banks, _, bank_depth = block_ram_shape(width, depth, written=False)
+    return rom_bank_depth(width * banks, bank_depth) if banks > 1 else depth
 
 
 FAMILIES = {

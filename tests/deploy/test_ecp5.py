@@ -10,6 +10,7 @@ from deploy.models import parsed
 
 import gatewright
 from gatewright.runtime.bitstream import TimingMissedError, ecp5
+from gatewright.runtime.bitstream.logged import run_logged
 
 LFE5U_85F = bytes.fromhex("41113043")  # the IDCODE that a bitstream makes the chip check
 
@@ -35,12 +36,16 @@ def test_a_bitstream_is_written_only_when_timing_is_met(tmp_path):
     assert bitstream.read_bytes() == bits
 
 
-@pytest.mark.parametrize(("reached", "best"), [([95, 99, 97], 99), ([95, 80], 95), ([70], 70)])
-def test_only_a_near_miss_is_placed_again(tmp_path, monkeypatch, reached, best):
+@pytest.mark.parametrize(
+    ("reached", "best"), [([95, 99, 97], 99), ([95, 80], 95), ([70], 70), ([None, None, 80], 80)]
+)
+def test_only_a_near_miss_or_a_failure_is_placed_again(tmp_path, monkeypatch, reached, best):
     seeds = []
 
     def place_and_route(work, options, *_):
         seeds.append(int(options[-1]))
+        if reached[len(seeds) - 1] is None:
+            raise gatewright.GatewrightError("nextpnr failed")
         return {"fmax": {"clk": {"constraint": 100, "achieved": reached[len(seeds) - 1]}}}
 
     monkeypatch.setattr(ecp5, "synthesise", lambda *_: None)
@@ -48,6 +53,12 @@ def test_only_a_near_miss_is_placed_again(tmp_path, monkeypatch, reached, best):
     with pytest.raises(TimingMissedError, match=f"reaches {best}"):
         smallest(tmp_path / "out").bitstream(seed=7)
     assert seeds == [7, 8, 9][: len(reached)]
+
+
+def test_a_tool_that_overruns_is_stopped(tmp_path):
+    command = [sys.executable, "-c", "import time; time.sleep(60)"]
+    with pytest.raises(gatewright.GatewrightError, match="sleeper failed"):
+        run_logged("sleeper", command, tmp_path, tmp_path / "log", print, most_seconds=0.1)
 
 
 def test_a_part_names_its_device():

@@ -1,5 +1,6 @@
 """Random networks through the simulated RTL, under stalls, with every layer compared."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from graphs import Maker, build, product_far_from_zero, random_case
 import gatewright
 from gatewright.compiler import ops
 from gatewright.compiler.datapath import adder_graph
+from gatewright.compiler.families import block_ram_shape
 from gatewright.compiler.ir import Tensor
 from gatewright.compiler.ops import Window
 from gatewright.runtime.verilator import find_verilator
@@ -88,15 +90,20 @@ def test_a_tall_skip_connection_does_not_deadlock(tmp_path):
     assert assert_exact(design).interval_cycles == pytest.approx(200 * 150 / 2, rel=0.01)
 
 
-def test_the_memories_that_only_ecp5_uses(tmp_path):
-    """Accumulators in LUT RAM, and weights in block RAM with a register after it."""
+@pytest.mark.parametrize(
+    ("outputs", "clocks", "banked"), [(22, 1024, False), (62, 2304, True), (123, 4608, True)]
+)
+def test_the_memories_that_only_ecp5_uses(tmp_path, outputs, clocks, banked):
+    """Accumulators in LUT RAM, and weights in block RAM whose banks all go straight into a register."""
     maker = Maker(1, height=3, width=4, channels=24, bits=8)
-    weights = maker.integers(-127, 127, 22, 24, 3, 3).astype(np.int8)
+    weights = maker.integers(-127, 127, outputs, 24, 3, 3).astype(np.int8)
     fields = weights, np.zeros(24, np.int64), SAME
-    maker.graph.outputs = [maker.accumulating(ops.Conv, maker.graph.inputs, 22, *fields, spread=0.07)]
-    design = build(maker.graph, tmp_path / "out", "ulx3s", rate=1 / 1024)
+    maker.graph.outputs = [maker.accumulating(ops.Conv, maker.graph.inputs, outputs, *fields, spread=0.07)]
+    design = build(maker.graph, tmp_path / "out", "ulx3s", rate=1 / clocks)
     rtl = "".join(path.read_text() for path in design.path.glob("rtl/*_math.sv"))
-    assert "IN_RAM(1'b1)" in rtl and "rom0_d1" in rtl
+    roms = re.findall(r'"block" \*\) logic \[(\d+):0\] \w+\[0:(\d+)\]', rtl)
+    assert {block_ram_shape(int(top) + 1, int(last) + 1, False)[0] for top, last in roms} == {1}
+    assert "IN_RAM(1'b1)" in rtl and "rom0_d1 <= rom0;" in rtl and ("choice0" in rtl) == banked
     assert assert_exact(design).constant_fraction < 0.3
 
 

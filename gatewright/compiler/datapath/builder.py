@@ -9,10 +9,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from gatewright.compiler.cells import Cells, total
+from gatewright.compiler.cells import Cells, ceil_div, index_bits, total
 from gatewright.compiler.datapath import nodes
 from gatewright.compiler.datapath.nodes import Node, Operand, Signal, Sum, Term, bounds, range_bits
-from gatewright.compiler.target import Style, Target
+from gatewright.compiler.families import rom_bank_depth
+from gatewright.compiler.target import Memory, Style, Target
 
 MAC_CLOCKS = 3
 AnyOperand = TypeVar("AnyOperand", bound=Operand)
@@ -218,15 +219,39 @@ class Datapath:
         distinct = {column.tobytes() for column in bits.T if column.any() and not column.all()}
         if Style.LUT in (memory.style, self.target.rom(len(distinct), depth).style):
             memory = replace(memory, style=Style.LUT, cells=self.target.family.lut_rom(len(distinct), depth))
-        # A spare clock goes after a block RAM, which is slow, and before LUTs, where it costs least.
         ready = reads[0][0].stage
-        address = self.at(address, ready - 1) if memory.style == Style.LUT else address
-        word = self._signal("rom", 0, (1 << width) - 1, address.stage + 1)
-        word = self.at(self._emit(nodes.Rom(word, address, bits, memory)), ready)
+        if memory.style == Style.BLOCK and self.target.family.slow_block_ram:
+            word = self._slow_block_rom(address, bits, ready)
+        else:
+            word = self._rom(self.at(address, ready - 1), bits, memory)
         lsb = 0
         for entry, _ in reads:
             self.nodes.insert(0, nodes.Field(entry, word, lsb))
             lsb += entry.bits
+
+    def _slow_block_rom(self, address: Signal, bits: np.ndarray, ready: int) -> Signal:
+        """A read leaves no time to choose a bank, so all banks are read side by side into registers."""
+        depth, width = bits.shape
+        bank_depth = rom_bank_depth(width, depth)
+        banks = ceil_div(depth, bank_depth)
+        choices, row_bits = (banks - 1).bit_length(), index_bits(bank_depth)
+        row = address = self.at(address, ready - 2 - choices)
+        if banks > 1:
+            row = self.field(address, 0, 0, bank_depth - 1)
+            bits = np.hstack(np.split(np.pad(bits, ((0, -depth % bank_depth), (0, 0))), banks))
+        held = self.at(self._rom(row, bits, self.target.block_rom(*bits.shape[::-1])), address.stage + 2)
+        if banks == 1:
+            return held
+        words = [self.field(held, bank * width, 0, (1 << width) - 1) for bank in range(banks)]
+        for bit in range(row_bits, row_bits + choices):
+            odd = self.field(address, bit, 0, 1)
+            pairs = (words[first : first + 2] for first in range(0, len(words), 2))
+            words = [self.choose(odd, *pair[::-1]) if len(pair) == 2 else pair[0] for pair in pairs]
+        return words[0]
+
+    def _rom(self, address: Signal, bits: np.ndarray, memory: Memory) -> Signal:
+        word = self._signal("rom", 0, (1 << bits.shape[1]) - 1, address.stage + 1)
+        return self._emit(nodes.Rom(word, address, bits, memory))
 
     def _signal(self, stem: str, low: int, high: int, stage: int, least_bits: int = 1) -> Signal:
         self._names[stem] += 1

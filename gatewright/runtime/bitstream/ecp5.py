@@ -26,8 +26,10 @@ hierarchy -top {top}
 setattr -mod -unset keep_hierarchy
 {flow} -top {top} -json netlist.json
 """
-# A placement is a matter of luck, to about a tenth of the clock.
-MOST_PLACEMENTS, NEAR_MISS = 3, 0.9
+# Each placer to try, and the seconds that it is given. `static` is the quicker, and keeps a block RAM's
+# readers closer to it, but now and then packs cells too tightly to route.
+ATTEMPTS = (("static", 360), ("static", 360), ("heap", None))
+NEAR_MISS = 0.9  # a placement is a matter of luck, to about a tenth of the clock
 
 
 def build(folder: BuildFolder, seed: int, progress: Progress) -> Bitstream:
@@ -46,8 +48,15 @@ def build(folder: BuildFolder, seed: int, progress: Progress) -> Bitstream:
         progress("Synthesising with Yosys")
         synthesise(folder, work)
         shutil.copy(folder.file("board/pins.lpf"), work)
-        for attempt in range(seed, seed + MOST_PLACEMENTS):
-            report = _place_and_route(work, [*device, "--seed", str(attempt)], log, progress)
+        for attempt, (placer, most_seconds) in enumerate(ATTEMPTS, seed):
+            options = [*device, "--placer", placer, "--seed", str(attempt)]
+            try:
+                report = _place_and_route(work, options, most_seconds, log, progress)
+            except GatewrightError:
+                if most_seconds is None:
+                    raise
+                progress(f"Seed {attempt} did not route")
+                continue
             fmax = _fmax(report, clock)
             best = max(best, fmax)
             if fmax >= clock or fmax < NEAR_MISS * clock:
@@ -100,12 +109,14 @@ def _yowasp(tool: str) -> list[str]:
     ]
 
 
-def _place_and_route(work: Path, options: list[str], log: Path, progress: Progress) -> dict[str, Any]:
+def _place_and_route(
+    work: Path, options: list[str], most_seconds: int | None, log: Path, progress: Progress
+) -> dict[str, Any]:
     arcs = 0
 
     def watch(line: str) -> None:
         nonlocal arcs
-        if "Creating initial analytic placement" in line:
+        if re.search("Running Static placer|Creating initial analytic placement", line):
             progress("Placing with nextpnr")
         elif found := re.search(r"at iteration #(\d+): temp", line):
             progress(f"Refining the placement, round {found[1]}")
@@ -126,9 +137,8 @@ def _place_and_route(work: Path, options: list[str], log: Path, progress: Progre
         "report.json",
     ]
     progress("Starting nextpnr")
-    run_logged(
-        "nextpnr", [*_yowasp("nextpnr_ecp5"), *options, *files, "--timing-allow-fail"], work, log, watch
-    )
+    command = [*_yowasp("nextpnr_ecp5"), *options, *files, "--timing-allow-fail"]
+    run_logged("nextpnr", command, work, log, watch, most_seconds)
     return json.loads((work / "report.json").read_bytes())
 
 

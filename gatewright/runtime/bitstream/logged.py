@@ -4,14 +4,20 @@ import subprocess
 from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from threading import TIMEOUT_MAX, Timer
 
 from gatewright.errors import GatewrightError
 
 
 def run_logged(
-    what: str, command: Sequence[str], folder: Path, log: Path, watch: Callable[[str], None]
+    what: str,
+    command: Sequence[str],
+    folder: Path,
+    log: Path,
+    watch: Callable[[str], None],
+    most_seconds: float | None = None,
 ) -> None:
-    """Each line that it prints goes to `log` and to `watch` as it comes."""
+    """Each line that it prints goes to `log` and to `watch` as it comes. A tool that overruns has failed."""
     last_lines: deque[str] = deque(maxlen=10)
     errors: list[str] = []
     with (
@@ -26,6 +32,8 @@ def run_logged(
             errors="replace",
         ) as process,
     ):
+        deadline = Timer(most_seconds or TIMEOUT_MAX, process.kill)
+        deadline.start()
         try:
             for line in process.stdout or ():
                 file.write(line)
@@ -36,6 +44,8 @@ def run_logged(
         except BaseException:
             process.kill()
             raise
+        finally:
+            deadline.cancel()
     if process.returncode:
         raise GatewrightError(
             f"{what} failed with status {process.returncode}. From its log, {log}:\n"
