@@ -77,7 +77,7 @@ def write_design(
     progress("Writing the files")
     files, manifest = build_files(lowered, design, stem, name, request.language)
     files, manifest = with_deployment(
-        files, manifest | {"architecture_reason": reason}, lowered, request.board
+        files, manifest | {"architecture_reason": reason}, lowered, design.board
     )
     write_folder(output, files | report_files(manifest, stem, list(samples)), manifest)
     return Design(output, progress)

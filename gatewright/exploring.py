@@ -172,7 +172,7 @@ def _point(graph: Graph, name: str, board: Board, way: Rate | EngineConfig, synt
     share = max(Cells(**cells).shares(board.budget).values())
     figures: dict[str, Any] = {
         "interval_cycles": interval,
-        "fps": board.clock_mhz * 1e6 / interval,
+        "fps": design.board.clock_mhz * 1e6 / interval,
         "share": round(share, 4),
         "cells": cells,
     }

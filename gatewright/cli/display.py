@@ -93,7 +93,8 @@ def compiled(design: "Design") -> str:
     ]
     lines = [
         table([("layer", "op", "error dB", *map(headings.get, keys)), *rows], text_columns=2),
-        f"Wrote {design.path}: module {manifest['top']} for {manifest['board']}, {_architecture(manifest)}",
+        f"Wrote {design.path}: module {manifest['top']} for {manifest['board']} "
+        f"at {manifest['clock_mhz']:g} MHz, {_architecture(manifest)}",
         _macs(manifest["macs"])
         + (f" The host runs {_counted(manifest['host_ops'])}." if manifest["host_ops"] else ""),
         ("The Verilog form of this plan would take this. " if manifest["language"] == "hls" else "")

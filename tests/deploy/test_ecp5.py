@@ -37,7 +37,7 @@ def test_a_bitstream_is_written_only_when_timing_is_met(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("reached", "best"), [([95, 99, 97], 99), ([95, 80], 95), ([70], 70), ([None, None, 80], 80)]
+    ("reached", "best"), [([95, 99, 97], 99), ([95, 80], 95), ([70], 70), ([None, 80], 80)]
 )
 def test_only_a_near_miss_or_a_failure_is_placed_again(tmp_path, monkeypatch, reached, best):
     seeds = []

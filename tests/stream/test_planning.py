@@ -62,6 +62,18 @@ def test_ecp5_is_left_mostly_empty_unless_a_rate_needs_it():
     assert default.board == board and 2 * default.cells.lut < asked.cells.lut
 
 
+def test_ecp5_is_clocked_slower_when_its_block_ram_is_crowded_unless_the_clock_matters():
+    small, wide = (convolutions(channels=8, height=8, width=width) for width in (64, 7000))
+
+    def clock(graph, rate, board="ulx3s", clock_mhz=None):
+        return design_stream(graph, load_board(board, clock_mhz), rate).board.clock_mhz
+
+    rate = Rate(1 / 64)
+    assert (clock(small, rate), clock(wide, rate), clock(wide, Rate())) == (100, 80, 80)
+    assert (clock(wide, rate, clock_mhz=100), clock(wide, Rate(fps=27))) == (100, 100)
+    assert clock(wide, rate, "pynq-z2") == 150
+
+
 def test_line_buffers_that_fit_at_no_rate_are_refused():
     with pytest.raises(DoesNotFitError, match=r"BRAM18.*No slower rate fits"):
         design_stream(convolutions(channels=16, height=8, width=16384), load_board("pynq-z2"), Rate(1 / 16))

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,8 @@ from gatewright.errors import GatewrightError
 
 # Past this share of the LUTs and flip-flops, a design rarely routes.
 USABLE_FABRIC = 0.8
+# A slow block RAM leaves 4 ns of a 100 MHz clock for its wires. Past this share, some are longer.
+CROWDED_BRAM, CROWDED_MHZ = 0.5, 80.0
 COUNTS = ("lut", "ff", "dsp", "bram18", "uram")
 KEYS = {"family", "part", "clock_mhz", *COUNTS}
 # How a host reaches the design, and the families that can. A board with no link gets the bare core.
@@ -44,6 +46,7 @@ class Board:
     uram: int
     link: str | None = None
     serial: Serial | None = None
+    clock_is_given: bool = field(default=False, repr=False)  # by --clock-mhz
 
     @property
     def budget(self) -> Cells:
@@ -51,6 +54,13 @@ class Board:
         return Cells(
             int(self.lut * USABLE_FABRIC), int(self.ff * USABLE_FABRIC), self.dsp, self.bram18, self.uram
         )
+
+    def clocked_for(self, cells: Cells) -> "Board":
+        """The board at a clock that a design of this size can be expected to meet."""
+        crowded = self.family.slow_block_ram and cells.bram18 > CROWDED_BRAM * self.bram18
+        if self.clock_is_given or not crowded:
+            return self
+        return replace(self, clock_mhz=min(self.clock_mhz, CROWDED_MHZ))
 
 
 def built_in_boards() -> dict[str, Path]:
@@ -91,7 +101,10 @@ def load_board(board: str | Path, clock_mhz: float | None = None) -> Board:
     clock = clock_mhz or clock
     counts = {key: settings[key] for key in COUNTS}
     serial = _serial(settings, path) if link == "serial" else None
-    return Board(path.stem, family, str(settings["part"]), float(clock), **counts, link=link, serial=serial)
+    part, given = str(settings["part"]), clock_mhz is not None
+    return Board(
+        path.stem, family, part, float(clock), **counts, link=link, serial=serial, clock_is_given=given
+    )
 
 
 def _serial(settings: dict[str, Any], path: Path) -> Serial:

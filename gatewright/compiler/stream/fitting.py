@@ -51,11 +51,11 @@ def design_stream(
     if design := _easy_design(search, wanted, may_slow=rate == Rate()) or (first := search.at(wanted)).design:
         if rate.fps and (most := _fps(design)) < rate.fps:
             raise DoesNotFitError(f"A map is too small to reach --fps {rate.fps:g}. --fps {int(most)} fits.")
-        return design
+        return design if rate.fps else _clocked(design)
 
     slower = search.below(wanted, first) if suggests else None
     if slower and rate == Rate():
-        return slower
+        return _clocked(slower)
     if not suggests:
         remedy = ""
     elif slower is None:
@@ -80,6 +80,10 @@ def _easy_design(search: "Search", rate: float, may_slow: bool) -> StreamDesign 
     first = search.at(rate)
     design = first.design or (search.below(rate, first) if may_slow else None)
     return design and replace(design, board=board)
+
+
+def _clocked(design: StreamDesign) -> StreamDesign:
+    return replace(design, board=design.board.clocked_for(design.cells))
 
 
 def _fps(design: StreamDesign) -> float:

@@ -28,7 +28,7 @@ setattr -mod -unset keep_hierarchy
 """
 # Each placer to try, and the seconds that it is given. `static` is the quicker, and keeps a block RAM's
 # readers closer to it, but now and then packs cells too tightly to route.
-ATTEMPTS = (("static", 360), ("static", 360), ("heap", None))
+ATTEMPTS = (("static", 360), ("heap", None), ("heap", None))
 NEAR_MISS = 0.9  # a placement is a matter of luck, to about a tenth of the clock
 
 
