@@ -11,7 +11,7 @@ from gatewright import DoesNotFitError, EngineConfig, GatewrightError
 from gatewright.compiler import ops
 from gatewright.compiler.architectures import Request
 from gatewright.compiler.boards import load_board
-from gatewright.compiler.engine import EngineDesign, design_engine
+from gatewright.compiler.engine import EngineDesign, design_engine, isa
 from gatewright.compiler.engine.config import choose_config
 from gatewright.compiler.ops import Window
 from gatewright.compiler.stream import Rate, StreamDesign
@@ -93,6 +93,16 @@ def test_auto_streams_what_fits_and_says_why_not():
 def test_each_board_gets_the_fastest_engine_that_fits():
     names = {board: choose_config(load_board(board)).name for board in ("pynq-z2", "kv260", "ku3p", "ulx3s")}
     assert names == {"pynq-z2": "pynq-z2", "kv260": "kv260", "ku3p": "portable-large", "ulx3s": "portable"}
+
+
+def test_a_field_with_a_new_meaning_changes_the_identity(monkeypatch):
+    before = replace(PLAIN).identity
+    first, *others = isa.DRAIN.fields
+    changed = replace(isa.DRAIN, fields=(first._replace(meaning="Something else"), *others))
+    monkeypatch.setattr(
+        isa, "INSTRUCTIONS", [changed if each is isa.DRAIN else each for each in isa.INSTRUCTIONS]
+    )
+    assert replace(PLAIN).identity != before
 
 
 @pytest.mark.parametrize(

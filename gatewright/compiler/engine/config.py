@@ -76,10 +76,8 @@ class EngineConfig:
 
     @property
     def identity(self) -> int:
-        """Changes with anything that a program relies on."""
-        formats = [
-            [(f.name, f.bits, f.copies) for f in each.fields] for each in (*isa.INSTRUCTIONS, *isa.SETTINGS)
-        ]
+        """Changes with anything that a program relies on, down to the stated meaning of a field."""
+        formats = [each.fields for each in (*isa.INSTRUCTIONS, *isa.SETTINGS)]
         shape = self.groups, self.slots, self.banks, self.bank_depth, self.tile_pixels, self.scratch_words
         return int(hashlib.sha256(repr((shape, formats)).encode()).hexdigest()[:8], 16)
 
