@@ -126,7 +126,7 @@ class Dataflow:
             for name, passes in zip(("takes", "emits"), kernel.pattern(), strict=True):
                 stage.functions[name] = np.isin(np.arange(kernel.passes), passes).astype(int).tolist()
         return self._output(
-            self._step(stage, kernel.busy(), *inputs), stream.beat, stream.bits, stream.beats()
+            self._step(stage, kernel.frame_clocks, *inputs), stream.beat, stream.bits, stream.beats()
         )
 
     @_build.register

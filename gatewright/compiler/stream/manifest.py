@@ -24,7 +24,7 @@ def describe_stream(lowered: Lowered, netlist: Netlist, top: str, language: str)
                 k.summary if isinstance(k, Pipeline) else type(k).__name__.lower() for k in layer.kernels
             ],
             "estimate": {
-                "cycles": max((k.busy() for k in layer.kernels), default=0),
+                "cycles": max((k.frame_clocks for k in layer.kernels), default=0),
                 **design.layer_cells(layer).to_dict(),
             },
             **describe_error(lowered, layer.tensor),

@@ -192,7 +192,7 @@ def row_period(kernels: Sequence[Kernel]) -> int:
 def analyse(kernels: Sequence[Kernel], rows_repeat: bool) -> Timing:
     """If `rows_repeat`, the middle of a tall frame is all alike, and is left out of the schedule."""
     cut = _rows_to_cut(kernels) if rows_repeat else 0
-    saved = {kernel: kernel.busy() - kernel.busy(cut) for kernel in kernels}
+    saved = {kernel: kernel.frame_clocks - kernel.busy(cut) for kernel in kernels}
     lone = Schedule(kernels, 1, cut)
     frame_cycles = max(map(lone.finish, lone.sinks))
 
