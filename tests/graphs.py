@@ -129,7 +129,8 @@ class Maker:
 
     def lookup(self, x):
         bits = self.pick(8, 8, 5)
-        return self.add(ops.Lookup, [x], self.integers(0, 2**bits - 1, x.max_code + 1).astype(np.uint8), bits)
+        shape = self.pick((x.max_code + 1,), (x.channels, x.max_code + 1))
+        return self.add(ops.Lookup, [x], self.integers(0, 2**bits - 1, *shape).astype(np.uint8), bits)
 
     def upsample(self, x):
         return self.add(ops.Upsample, [x], (self.number(1, 3), self.number(1, 3)))

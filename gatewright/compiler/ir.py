@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -106,6 +106,19 @@ class Graph:
     @property
     def macs(self) -> int:
         return sum(op.macs for op in self.ops)
+
+    def resized(self, height: int, width: int) -> "Graph":
+        """The same ops on an input of another size."""
+        tensors = {tensor: replace(tensor, height=height, width=width) for tensor in self.inputs}
+        graph = Graph(list(tensors.values()))
+        for op in self.ops:
+            sized = replace(op, inputs=tuple(tensors[tensor] for tensor in op.inputs))
+            sized.require(
+                len({tensor.shape[:2] for tensor in sized.inputs}) == 1, "its inputs differ in size"
+            )
+            tensors[op.output] = graph.add(sized)
+        graph.outputs = [tensors[tensor] for tensor in self.outputs]
+        return graph
 
     def verify(self) -> None:
         """Raise unless every tensor is well formed, defined once before its uses, and used."""

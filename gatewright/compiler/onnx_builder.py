@@ -22,7 +22,7 @@ class OnnxBuilder:
     def node(self, op_type: str, *operands: Operand, output: str | None = None, **attributes: Any) -> str:
         """Append a node and return the name of its result."""
         inputs = [operand if isinstance(operand, str) else self._constant(operand) for operand in operands]
-        output = output or self._fresh_name(op_type.lower())
+        output = output or self.fresh_name(op_type.lower())
         self.nodes.append(helper.make_node(op_type, inputs, [output], **attributes))
         return output
 
@@ -30,11 +30,11 @@ class OnnxBuilder:
         return self.node("Cast", value, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
     def _constant(self, array: np.ndarray | np.generic) -> str:
-        name = self._fresh_name("constant")
+        name = self.fresh_name("constant")
         self.initializers.append(numpy_helper.from_array(np.asarray(array), name))
         return name
 
-    def _fresh_name(self, stem: str) -> str:
+    def fresh_name(self, stem: str) -> str:
         while True:
             self._count += 1
             if (name := f"gw_{stem}_{self._count}") not in self._taken:

@@ -155,9 +155,9 @@ class _Writer:
     @write.register
     def _(self, op: ops.Lookup, source: Value) -> Value:
         """A channel for each code at which the table changes says whether the input has reached it."""
-        changes: np.ndarray = np.diff(op.table.astype(np.int64))
+        changes: np.ndarray = np.diff(op.channel_tables.astype(np.int64))
         channels = source.shape[-1]
-        codes = np.flatnonzero(changes) + 1 if changes.any() else np.ones(1, int)
+        codes = np.flatnonzero(changes.any(axis=0)) + 1 if changes.any() else np.ones(1, int)
         if len(codes) * channels > MOST_TABLE_STEPS:
             raise InexactError(
                 f"its table has {len(codes)} steps for each of {channels} channels, "
@@ -167,8 +167,9 @@ class _Writer:
         reached = self.graph.quant(
             self.graph.conv(source, spread, (source.offsets[:, None] - codes + 1).ravel()), 1
         )
-        steps = _pointwise(np.kron(np.eye(channels), changes[codes - 1]))
-        return self.graph.quant(self.graph.conv(reached, steps, np.full(channels, int(op.table[0]))), op.bits)
+        steps = _pointwise(np.eye(channels).repeat(len(codes), axis=1) * changes[:, codes - 1].ravel())
+        first = op.channel_tables[:, 0].astype(np.int64)
+        return self.graph.quant(self.graph.conv(reached, steps, first), op.bits)
 
     @write.register
     def _(self, op: ops.MaxPool, source: Value) -> Value:

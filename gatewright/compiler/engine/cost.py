@@ -104,8 +104,12 @@ class CostModel:
         """Its clocks, and the words that it reads and writes."""
         spread, layer = self.spread, self.spread.layer
         steps = layer.taps[0].indices.size * layer.taps[1].indices.size
-        keeps_settings = len(layer.trips) == spread.planes == 1 and (
-            tiling.columns_outside or spread.count == 1
+        stays_on_plane = spread.planes == 1 and (tiling.columns_outside or spread.count == 1)
+        keeps_settings = len(layer.trips) == 1 and stays_on_plane
+        # Where channels have tables of their own, each change of plane loads them.
+        has_tables = any(trip.table is not None and trip.table.ndim > 1 for trip in layer.trips)
+        tables = (
+            isa.TABLE_WORDS * has_tables * (1 if stays_on_plane or layer.result.planes == 1 else tiling.tiles)
         )
         order_words = 3 * isa.DRAIN.words + (0 if keeps_settings else 2 * isa.LANES + isa.OPERANDS.words)
         words = layer.result.plane_words + RUN_WORDS * layer.size[0] * (len(tiling.spans[1][0]) - 1)
@@ -114,6 +118,5 @@ class CostModel:
             tiling.tiles * order_words + (trip.operand.plane_words if trip.operand else 0)
             for trip in layer.trips
         )
-        return layer.result.planes * len(layer.trips) * (
-            steps + tiling.tiles * DRAIN_GAP
-        ), layer.result.planes * words
+        clocks = len(layer.trips) * (steps + tiling.tiles * DRAIN_GAP)
+        return layer.result.planes * (clocks + tables), layer.result.planes * (words + tables)

@@ -11,6 +11,7 @@ from gatewright.compiler.cells import ceil_div
 
 LANES = 8  # channels in a 64-bit word
 RING_PASSES = 16
+TABLE_WORDS = 256
 OFFSET_BITS = 16  # of a pass's offsets into the buffer
 COUNT_BITS, MEMORY_BITS, BUFFER_BITS, SUM_ADDRESS_BITS = 13, 29, 17, 13
 MOST_COUNT = 1 << COUNT_BITS

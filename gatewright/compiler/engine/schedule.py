@@ -98,9 +98,11 @@ class Schedule:
         if rows != self._settings:
             program.read_constant(isa.OPERANDS, rows)
             self._settings, fields["setting_rows"] = rows, len(rows) // (8 * isa.LANES)
-        if trip.table is not None and trip.table.tobytes() != self._table:
-            program.read_constant(isa.OPERANDS, np.resize(trip.table, 256).repeat(isa.LANES).tobytes())
-            self._table, fields["loads_table"] = trip.table.tobytes(), True
+        if trip.table is not None and (
+            (table := settings.table_words(trip.table, layer.result.places, plane)) != self._table
+        ):
+            program.read_constant(isa.OPERANDS, table)
+            self._table, fields["loads_table"] = table, True
         if trip.operand:
             fields["holds_operand"] = is_held = trip.operand.plane_words == 1
             self._move(isa.OPERANDS, trip.operand, plane, (range(1), range(1)) if is_held else tile.places)

@@ -53,6 +53,17 @@ def settings_rows(trip: Trip, places: np.ndarray) -> np.ndarray:
     return words.reshape(len(rows), -1, isa.LANES).transpose(1, 0, 2)
 
 
+def table_words(table: np.ndarray, places: np.ndarray, plane: int) -> bytes:
+    """A word for each code, with the entry of each lane's channel."""
+    words = np.zeros((isa.TABLE_WORDS, isa.LANES), np.uint8)
+    if table.ndim == 1:
+        words[: len(table)] = table[:, None]
+    else:
+        channels = np.flatnonzero(places // isa.LANES == plane)
+        words[: table.shape[1], places[channels] % isa.LANES] = table[channels].T
+    return words.tobytes()
+
+
 def _rescaling(op: ops.Accumulating) -> dict[str, np.ndarray | int]:
     scaling, zero = op.requantize, op.requantize.zero
     slopes = [

@@ -117,7 +117,7 @@ class _Units:
             if kind is isa.OPERANDS:
                 reads.append(fields)
                 continue
-            clocks = earlier_clocks + steps(fields) + 256 * fields.get("loads_table", 0)
+            clocks = earlier_clocks + steps(fields) + isa.TABLE_WORDS * fields.get("loads_table", 0)
             drained += 1
             if fields.get("to_scratch"):
                 earlier_clocks = clocks + DRAIN_GAP

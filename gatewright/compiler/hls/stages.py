@@ -109,7 +109,8 @@ def _(meaning: meanings.Products, shape: Shape) -> Stage:
 
 @math_stage.register
 def _(meaning: meanings.Entries, shape: Shape) -> Stage:
-    return Stage("entries", tables=[Table("table", "uint8_t", meaning.table)])
+    constants = dict(zip(("SETS", "VALUES", "CODES"), meaning.tables.shape, strict=True))
+    return Stage("entries", constants, tables=[Table("tables", "uint8_t", meaning.tables)])
 
 
 @math_stage.register

@@ -57,6 +57,9 @@ class Requantize:
         else:
             lifted = onnx.node("Add", product, wide(lift * step + step // 2))
         rounded = onnx.node("Add", onnx.node("Div", lifted, wide(step)), per_channel(self.zero - lift, wide))
+        if lift >= INT32_LIMIT // 2:  # The cast would wrap around.
+            for beyond, end in (("Less", wide(self.low)), ("Greater", wide(self.high))):
+                rounded = onnx.node("Where", onnx.node(beyond, rounded, end), end, rounded)
         narrow = rounded if wide is np.int32 else onnx.cast(rounded, np.int32)
         return onnx.cast(onnx.node("Clip", narrow, np.int32(self.low), np.int32(self.high)), np.uint8)
 
@@ -96,8 +99,11 @@ class Accumulating(Op):
         reach = max(np.abs(values).max() for values in (low, high, low + scaling.bias, high + scaling.bias))
         self.require(max(reach, np.abs(scaling.bias).max()) < INT32_LIMIT, "its sum can overflow 32 bits")
         product = scaling.largest_product(low, high)
-        scaled = product + (int(np.abs(scaling.zero).max()) << scaling.shift)
-        self.require(scaled < min(2**61, INT32_LIMIT // 2 << scaling.shift), "its scaled sum can overflow")
+        zero = int(np.abs(scaling.zero).max())
+        self.require(
+            product + (zero << scaling.shift) < 2**61 and zero < INT32_LIMIT // 2,
+            "its scaled sum can overflow",
+        )
         return Tensor(self.name, height, width, channels, scaling.bits)
 
     def to_onnx(self, onnx: OnnxBuilder) -> str:

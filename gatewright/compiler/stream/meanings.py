@@ -20,7 +20,9 @@ class Products:
 
 @dataclass(frozen=True, eq=False)
 class Entries:
-    table: np.ndarray
+    """`tables` is [set, value, code]. A single table serves all values."""
+
+    tables: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,14 +21,22 @@ from gatewright.compiler.verilog import Value, resized
 
 @ways_to_build.register
 def _(op: Lookup, feeds: Sequence[Feed], context: Context) -> Iterator[Feed]:
-    def build(body: Body, beats: list[list[Value]]) -> list[Value]:
-        compute = body.compute()
-        (code,) = compute.data([[value] for value in beats[0]])
-        entry = as_signal(compute.path, compute.path.read(Table(code, op.table), name="entry"))
-        return [resized(value, op.bits) for value in compute.finish("entries", [entry], Entries(op.table))]
-
     def way(size: int) -> Feed:
         feed = context.regroup(feeds[0], size)
+        values = feed.stream.lane_values if op.table.ndim > 1 else 1
+        tables = op.table.reshape(-1, values, op.table.shape[-1])
+
+        def build(body: Body, beats: list[list[Value]]) -> list[Value]:
+            compute = body.compute()
+            path, codes = compute.path, compute.data(chunks(beats[0], size // values))
+            turn = compute.counter("channel", "claimed", len(tables))
+            entries = []
+            for code, own in zip(codes, tables.swapaxes(0, 1), strict=True):
+                # One ROM holds the tables of all the channels that take turns at this place in the beat.
+                address = path.join(turn, code, code.bits, (0, own.size - 1)) if turn else code
+                entries.append(as_signal(path, path.read(Table(address, own.ravel()), name="entry")))
+            return [resized(value, op.bits) for value in compute.finish("entries", entries, Entries(tables))]
+
         return Pipeline([feed], replace(feed.stream, bits=op.bits), context.target, "table", build).feed
 
     return context.narrow_ways(feeds, context.beat_sizes(feeds[0].stream, feeds[0].stream.rows), way)
