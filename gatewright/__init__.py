@@ -3,12 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from gatewright.errors import DoesNotFitError, GatewrightError
+from gatewright.errors import AccuracyError, DoesNotFitError, GatewrightError
 
 if TYPE_CHECKING:
     from gatewright.compiler.engine import EngineConfig
     from gatewright.compiling import check, compile
-    from gatewright.design import Design
+    from gatewright.design import Design, evaluate
     from gatewright.exploring import explore
     from gatewright.hls4ml_bridge.exporting import export
     from gatewright.inspection import czs, inspect, records, regions
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gatewright.tailoring import tailor
 
 __all__ = [
+    "AccuracyError",
     "Design",
     "DoesNotFitError",
     "EngineConfig",
@@ -23,6 +24,7 @@ __all__ = [
     "check",
     "compile",
     "czs",
+    "evaluate",
     "explore",
     "export",
     "inspect",
@@ -37,6 +39,7 @@ _HOMES = {
     "compile": "compiling",
     "Design": "design",
     "EngineConfig": "compiler.engine",
+    "evaluate": "design",
     "explore": "exploring",
     "export": "hls4ml_bridge.exporting",
     "opt": "passes",

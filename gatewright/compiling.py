@@ -15,12 +15,15 @@ from gatewright.deploy import with_deployment
 from gatewright.design import Design
 from gatewright.errors import DoesNotFitError
 from gatewright.passes import Options, Survey, lower, survey
+from gatewright.passes.accuracy.bar import check_bar, hold_to_bar
+from gatewright.passes.detector_layout import layout_problem
 from gatewright.passes.load import ModelSource
 from gatewright.passes.options import InputShape
-from gatewright.pictures import Numbers, Preprocess, Source
+from gatewright.pictures import Numbers, Preprocess
 from gatewright.progress import Progress, silent
 from gatewright.report import previews, report_files
 from gatewright.runtime.folder import files_to_keep, write_folder
+from gatewright.samples import Source
 
 
 def compile(
@@ -30,9 +33,12 @@ def compile(
     board: str | Path,
     calib: Source | None = None,
     input_shape: InputShape = None,
-    mean: Numbers = 0,
-    std: Numbers = 255,
+    mean: Numbers | None = None,
+    std: Numbers | None = None,
     bgr: bool = False,
+    fit: str | None = None,
+    bit_depth: int | None = None,
+    min_db: float | None = None,
     arch: str = "auto",
     engine: str | EngineConfig | None = None,
     lang: str = "verilog",
@@ -53,9 +59,11 @@ def compile(
     )
     files_to_keep(output)  # to refuse a foreign folder before the work is done
 
-    lowered = lower(model, calib, pass_options(input_shape, mean, std, bgr, cut, endless, dump_dir), progress)
-    progress("Running samples for the report")
-    return write_design(lowered, request, output, stem_of(model), name, previews(lowered, calib), progress)
+    check_bar(min_db)
+    preprocess = Preprocess.of(mean, std, bgr, fit, bit_depth)
+    lowered = lower(model, calib, pass_options(input_shape, preprocess, cut, endless, dump_dir), progress)
+    hold_to_bar(lowered, min_db)
+    return write_design(lowered, request, output, stem_of(model), name, progress)
 
 
 def stem_of(model: ModelSource) -> str:
@@ -68,7 +76,6 @@ def write_design(
     output: str | Path,
     stem: str,
     name: str | None = None,
-    samples: Sequence[dict[str, Any]] = (),
     progress: Progress = silent,
 ) -> Design:
     """The part of a compile that follows the passes."""
@@ -76,10 +83,13 @@ def write_design(
     design, reason = request.design(lowered.graph, progress)
     progress("Writing the files")
     files, manifest = build_files(lowered, design, stem, name, request.language)
-    files, manifest = with_deployment(
-        files, manifest | {"architecture_reason": reason}, lowered, design.board
-    )
-    write_folder(output, files | report_files(manifest, stem, list(samples)), manifest)
+    # A board has no onnx, so `inspect` there goes by what the compile found in the graph.
+    facts = {
+        "architecture_reason": reason,
+        "detector_problem": lowered.source and layout_problem(lowered.source),
+    }
+    files, manifest = with_deployment(files, manifest | facts, lowered, design.board)
+    write_folder(output, files | report_files(manifest, stem, previews(lowered)), manifest)
     return Design(output, progress)
 
 
@@ -131,13 +141,11 @@ def check(
 
 def pass_options(
     input_shape: InputShape,
-    mean: Numbers = 0,
-    std: Numbers = 255,
-    bgr: bool = False,
+    preprocess: Preprocess | None = None,
     cut: Sequence[str] = (),
     endless: bool = False,
     dump_dir: str | Path | None = None,
 ) -> Options:
     """A name may stand for a list of one."""
     cuts = (cut,) if isinstance(cut, str) else tuple(cut)
-    return Options(input_shape, Preprocess.of(mean, std, bgr), cuts, endless, dump_dir)
+    return Options(input_shape, preprocess or Preprocess(), cuts, endless, dump_dir)

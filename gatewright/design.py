@@ -8,7 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gatewright.errors import GatewrightError
-from gatewright.pictures import Source
+from gatewright.evaluation import Evaluation, evaluate_build
+from gatewright.input_checks import check_samples
+from gatewright.passes.load import ModelSource
 from gatewright.progress import Progress, silent
 from gatewright.report import record
 from gatewright.runtime.bitstream import Bitstream, build_bitstream
@@ -22,8 +24,9 @@ from gatewright.runtime.synthesis import Synthesis, synthesise
 from gatewright.runtime.verification import Verification
 from gatewright.runtime.verify_engine import verify_engine
 from gatewright.runtime.verify_stream import verify_stream
+from gatewright.samples import Samples, Source
 
-Result = TypeVar("Result", Verification, Synthesis, Bitstream)
+Result = TypeVar("Result", Verification, Evaluation, Synthesis, Bitstream)
 
 
 class Design:
@@ -56,14 +59,33 @@ class Design:
         if seed < 0:
             raise GatewrightError(f"The seed must not be negative, and is {seed}.")
         parts = ModelParts(self._build)
-        samples = None if inputs is None else parts.samples(inputs)
+        samples = None if inputs is None else Samples.for_design(inputs, self.manifest)
         names = samples.names if samples else []
         frames = zip(names, map(parts.encode, samples or ()), strict=True)
         trace = Path(waveform) if waveform else None
         options = parts.expect, frames, len(names), stall, seed, self._progress
         if self.manifest["architecture"] == "engine":
-            return self._reported("verify", verify_engine(self._build, *options, trace))
-        return self._reported("verify", verify_stream(self._stream_simulator(trace), *options))
+            result = verify_engine(self._build, *options, trace)
+        else:
+            result = verify_stream(self._stream_simulator(trace), *options)
+        result.signal_to_error_db = (self.manifest.get("accuracy") or {}).get("signal_to_error_db")
+        return self._reported("verify", result)
+
+    def evaluate(
+        self,
+        dataset: Source,
+        *,
+        model: ModelSource | None = None,
+        fit: str | None = None,
+        bit_depth: int | None = None,
+    ) -> Evaluation:
+        """The source model beside `quantized.onnx`, which the hardware equals, on labelled or plain data.
+
+        `model` is the source, for a folder that holds no copy. `fit` and `bit_depth` replace the compile's.
+        """
+        return self._reported(
+            "evaluate", evaluate_build(self._build, dataset, model, fit, bit_depth, self._progress)
+        )
 
     def run_codes(self, codes: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The simulated outputs for one frame: uint8 [row, column, channel], in manifest order."""
@@ -76,7 +98,8 @@ class Design:
     def run(self, inputs: Source) -> dict[str, np.ndarray]:
         """The model's outputs by name, from the simulated hardware. Several samples join on axis 0."""
         parts = ModelParts(self._build)
-        samples = parts.samples(inputs)
+        samples = Samples.for_design(inputs, self.manifest)
+        check_samples(self.manifest, samples)
         encoded, kept = tee(samples)
         results = []
         for outputs, sample in zip(
@@ -116,3 +139,10 @@ class Design:
 
     def __repr__(self) -> str:
         return f"Design({str(self.path)!r})"
+
+
+def evaluate(
+    folder: str | Path, dataset: Source, *, progress: Progress = silent, **options: Any
+) -> Evaluation:
+    """`Design.evaluate` for the build folder at `folder`."""
+    return Design(folder, progress).evaluate(dataset, **options)

@@ -28,11 +28,12 @@ from gatewright.passes import lower, survey
 from gatewright.passes.host_split import refusal
 from gatewright.passes.load import ModelSource
 from gatewright.passes.options import InputShape
-from gatewright.pictures import Numbers, Source
+from gatewright.pictures import Numbers, Preprocess
 from gatewright.progress import Progress, silent
 from gatewright.report.plot import exploration_page
 from gatewright.runtime.folder import write_folder
 from gatewright.runtime.synthesis import synthesise
+from gatewright.samples import Source
 
 RATES = tuple(2.0**power for power in (-8, -6, -4, -2, -1, 0, 1, 2, 3, 4))
 
@@ -76,9 +77,11 @@ def explore(
     pixels_per_clock: Sequence[float] = (),
     calib: Source | None = None,
     input_shape: InputShape = None,
-    mean: Numbers = 0,
-    std: Numbers = 255,
+    mean: Numbers | None = None,
+    std: Numbers | None = None,
     bgr: bool = False,
+    fit: str | None = None,
+    bit_depth: int | None = None,
     cut: Sequence[str] = (),
     synth: bool = False,
     executor: Executor | str | None = None,
@@ -93,7 +96,7 @@ def explore(
         raise GatewrightError(f"--jobs must be at least 1, not {jobs}.")
     check_output(output, model, calib)
     with _executor(executor, jobs) as pool:
-        options = pass_options(input_shape, mean, std, bgr, cut)
+        options = pass_options(input_shape, Preprocess.of(mean, std, bgr, fit, bit_depth), cut)
         if calib is not None:
             graph = lower(model, calib, options, progress).graph
         elif (found := survey(model, options)).graph:

@@ -74,3 +74,8 @@ def _exchange(first: Path, second: Path) -> bool:
     if hasattr(libc, "renameat2"):
         return libc.renameat2(CURRENT_FOLDER, names[0], CURRENT_FOLDER, names[1], RENAME_EXCHANGE) == 0
     return hasattr(libc, "renamex_np") and libc.renamex_np(*names, RENAME_SWAP) == 0
+
+
+def as_text(name: str | Path) -> str:
+    """A name that can be stored and printed, even if the system's bytes for it are not UTF-8."""
+    return os.fsencode(name).decode(errors="backslashreplace")

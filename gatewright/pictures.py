@@ -1,47 +1,92 @@
-"""Pictures and arrays as the samples that a model takes.
+"""Pictures as the input that a model was trained on.
 
-The driver carries a copy, so it needs only numpy, and Pillow once a picture is read or resized.
+The driver carries a copy, so it needs only numpy, and Pillow 9 once a picture is resized.
 """
 
-import zipfile
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gatewright.errors import GatewrightError
+from gatewright.picture_files import BIT_DEPTHS, MODES
 
 if TYPE_CHECKING:
     from PIL import Image
 
-PICTURE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".pgm", ".ppm"}
 MAX_PICTURE_CHANNELS = 4
-MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # of Pillow, by the number of channels
+FITS = ("stretch", "letterbox", "crop")
+NEAREST, BILINEAR = 0, 2  # Pillow's filters, whose names moved in its version 9.1
+LETTERBOX_GREY = 114  # as YOLO's trainers pad
 
 Shape = tuple[int, ...]
+Size = tuple[int, int]  # width, height
+Box = tuple[float, float, float, float]  # left, top, right, bottom
 Numbers = float | Sequence[float]
-Source = str | Path | np.ndarray | Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Preprocess:
-    """model input = (pixel - mean) / std, with one value in all or one for each of its channels."""
+    """model input = (pixel - mean) / std, with one value in all or one for each of its channels.
+
+    A pixel runs from 0 to 255, whatever the `bit_depth` of its file.
+    """
 
     mean: tuple[float, ...] = (0,)
     std: tuple[float, ...] = (255,)
     bgr: bool = False
+    fit: str = "stretch"
+    bit_depth: int | None = None
+    is_known: bool = True  # or else the calibration arrays did not look like pixels normalised in this way
+    is_stated: bool = field(default=False, compare=False)  # The user gave a mean or std, if only the default.
 
     def __post_init__(self) -> None:
         if not np.isfinite([*self.mean, *self.std]).all() or min(self.std, default=0) <= 0:
             raise GatewrightError(f"the mean must be finite and the std above 0, not {self.mean}, {self.std}")
+        if self.fit not in FITS:
+            raise GatewrightError(f"--fit {self.fit} is not available. Choose {', '.join(FITS)}.")
+        if self.bit_depth not in (None, *BIT_DEPTHS):
+            raise GatewrightError(f"--bit-depth must be one of {BIT_DEPTHS}, not {self.bit_depth}.")
 
     @staticmethod
-    def of(mean: Numbers, std: Numbers, bgr: bool) -> "Preprocess":
-        """A number may stand for a list of one."""
-        means, deviations = (tuple(map(float, np.atleast_1d(values))) for values in (mean, std))
-        return Preprocess(means, deviations, bgr)
+    def of(
+        mean: Numbers | None = None,
+        std: Numbers | None = None,
+        bgr: bool = False,
+        fit: str | None = None,
+        bit_depth: int | None = None,
+    ) -> "Preprocess":
+        """From a user's options. A number may stand for a list of one."""
+        means, deviations = (
+            tuple(map(float, np.atleast_1d(default if values is None else values)))
+            for values, default in ((mean, 0), (std, 255))
+        )
+        if 0 < max(means, default=0) <= 1 and (std is None or max(deviations, default=0) <= 1):
+            scaled = [",".join(f"{255 * value:g}" for value in values) for values in (means, deviations)]
+            raise GatewrightError(
+                "The mean and std look like torchvision's, which are for pixels from 0 to 1. Here pixels run "
+                f"from 0 to 255: give --mean {scaled[0]} --std {255 if std is None else scaled[1]}."
+            )
+        is_stated = mean is not None or std is not None
+        return Preprocess(means, deviations, bgr, (fit or FITS[0]).lower(), bit_depth, is_stated=is_stated)
+
+    @staticmethod
+    def from_manifest(manifest: Mapping[str, Any]) -> "Preprocess":
+        entry = manifest["preprocess"]
+        return Preprocess(**entry | {key: tuple(entry[key]) for key in ("mean", "std")})
+
+    def reading(self, fit: str | None, bit_depth: int | None) -> "Preprocess":
+        """For pictures from another camera. What is None stays as it is."""
+        return replace(self, fit=(fit or self.fit).lower(), bit_depth=bit_depth or self.bit_depth)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if key != "is_stated"}
+
+    @property
+    def is_default(self) -> bool:
+        """Whether nobody has said how the model's input is normalised."""
+        return not self.is_stated and (self.mean, self.std) == (Preprocess.mean, Preprocess.std)
 
     def per_channel(self, channels: int) -> tuple[np.ndarray, np.ndarray]:
         """The mean and std of each channel."""
@@ -59,10 +104,12 @@ class Preprocess:
 
     def apply(self, pixels: np.ndarray, layout: str) -> np.ndarray:
         """The model's input, from pixels as [row, column, channel]."""
+        return self.normalised(self.in_channel_order(pixels), layout)
+
+    def normalised(self, pixels: np.ndarray, layout: str) -> np.ndarray:
+        """The same, for pixels whose channels are in the model's order already."""
         mean, std = (values.astype(np.float32) for values in self.per_channel(pixels.shape[2]))
-        return np.ascontiguousarray(
-            change_layout((self.in_channel_order(pixels) - mean) / std, "HWC", layout)
-        )
+        return np.ascontiguousarray(change_layout((pixels - mean) / std, "HWC", layout))
 
 
 def guess_layout(shape: Shape) -> str:
@@ -84,167 +131,45 @@ def change_layout(values: np.ndarray, old: str, new: str) -> np.ndarray:
     return np.expand_dims(values, [axis for axis, letter in enumerate(new) if letter not in kept])
 
 
-def read_picture(path: Path, channels: int) -> "Image.Image":
-    """The picture upright, with levels from 0 to 255. A deep grey picture keeps its fractions."""
-    from PIL import Image, ImageOps
-
-    try:
-        with Image.open(path) as stored:
-            picture = ImageOps.exif_transpose(stored)
-            if picture.mode.startswith("I"):
-                return Image.fromarray(np.asarray(picture, np.float32).clip(0, 65535) / 257)
-            if picture.mode == "F":
-                levels = np.asarray(picture)
-                return Image.fromarray((levels * 255 if levels.max() <= 1 else levels).clip(0, 255))
-            source = picture.convert("RGBA") if picture.mode == "P" else picture
-            return source.convert(MODES[channels])
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise GatewrightError(f"cannot read the picture {path}: {error}") from error
+def placement(picture: Size, size: Size, fit: str) -> tuple[Box, Size]:
+    """The part of a picture that an input of `size` shows, and the size that it gets at the top left."""
+    (width, height), zooms = picture, (size[0] / picture[0], size[1] / picture[1])
+    if fit == "crop":
+        across, down = (
+            max(own - wanted / max(zooms), 0) / 2 for own, wanted in zip(picture, size, strict=True)
+        )
+        return (across, down, width - across, height - down), size
+    if fit == "letterbox":
+        size = max(round(width * min(zooms)), 1), max(round(height * min(zooms)), 1)
+    return (0, 0, width, height), size
 
 
-def resized(picture: "Image.Image", width: int, height: int) -> np.ndarray:
-    """The pixels, as [row, column, channel]."""
+def fitted(pixels: np.ndarray, size: Size, fit: str) -> np.ndarray:
+    """Pixels as [row, column, channel], brought to `size`."""
+    height, width, channels = pixels.shape
+    if (width, height) == size:
+        return pixels
     from PIL import Image
 
-    return np.atleast_3d(np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR)))
+    box, filled = placement((width, height), size, fit)
+    # Pillow has colour only in bytes, and would weigh it by a fourth channel.
+    planes = [pixels] if pixels.dtype == np.uint8 and channels == 3 else np.moveaxis(pixels, 2, 0)
+    shown = np.dstack([np.asarray(Image.fromarray(plane).resize(filled, BILINEAR, box)) for plane in planes])
+    rest = (0, size[1] - filled[1]), (0, size[0] - filled[0]), (0, 0)
+    return np.pad(shown, rest, constant_values=LETTERBOX_GREY)
 
 
-def picture_sizes(name: str, shape: Shape, layout: str) -> dict[str, int]:
-    """The size along C, H and W of an input that takes pictures."""
-    sizes = {"C": 1} | dict(zip(layout, shape, strict=False))
-    if not {"H", "W"} <= sizes.keys() or sizes["C"] not in MODES:
-        raise GatewrightError(f"the input {name!r} of shape {shape} is no picture: give an .npy of samples")
-    return sizes
+def as_image(pixels: np.ndarray) -> "Image.Image":
+    """In bytes, from [row, column, channel]."""
+    from PIL import Image
+
+    pixels = pixels if pixels.dtype == np.uint8 else np.rint(pixels).astype(np.uint8)
+    return Image.fromarray(pixels if pixels.shape[2] > 1 else pixels[..., 0])
 
 
-class Samples:
-    """A lazy sequence of model inputs: each sample is {input name: float32 array of the input's shape}.
-
-    `source` is a folder of pictures, one picture, an .npy, an .npz with an array for each input, or such
-    arrays in memory. Arrays hold what the model takes: one sample, or many stacked on axis 0. Pictures are
-    preprocessed and resized to the input. Along an axis where that would stretch one by more than
-    `max_stretch`, it keeps its own size.
-    """
-
-    def __init__(
-        self,
-        source: Source,
-        inputs: Mapping[str, Shape],
-        preprocess: Preprocess | None = None,
-        layouts: Mapping[str, str] | None = None,
-        max_stretch: float = np.inf,
-    ) -> None:
-        self.inputs = {name: tuple(shape) for name, shape in inputs.items()}
-        self.preprocess = preprocess or Preprocess()
-        self.layouts = {name: guess_layout(shape) for name, shape in self.inputs.items()} | {
-            **(layouts or {})
-        }
-        self.max_stretch = max_stretch
-        self.pictures: list[Path] = []
-        self._arrays: dict[str, np.ndarray] = {}
-        label = "the data"
-        if isinstance(source, str | Path):
-            path, label = Path(source), str(source)
-            if not path.exists():
-                raise GatewrightError(f"{path} does not exist")
-            if path.is_dir() or path.suffix.lower() not in (".npy", ".npz"):
-                self.pictures = find_pictures(path) if path.is_dir() else [path]
-                self.names = [str(p.relative_to(path)) if path.is_dir() else p.name for p in self.pictures]
-                self._picture_input()
-                return
-            source = _load_arrays(path)
-        self._arrays = self._stack(source, label)
-        self.names = [f"sample {index} of {label}" for index in range(len(next(iter(self._arrays.values()))))]
-
-    def __len__(self) -> int:
-        return len(self.names)
-
-    def __iter__(self) -> Iterator[dict[str, np.ndarray]]:
-        return (self[index] for index in range(len(self)))
-
-    def __getitem__(self, index: int) -> dict[str, np.ndarray]:
-        if self.pictures:
-            return self._read(self.pictures[index])
-        with np.errstate(over="ignore"):
-            sample = {
-                name: np.array(stack[index], np.float32).reshape(self.inputs[name])
-                for name, stack in self._arrays.items()
-            }
-        if not all(np.isfinite(values).all() for values in sample.values()):
-            raise GatewrightError(f"{self.names[index]} holds NaN or infinity")
-        return sample
-
-    def _picture_input(self) -> tuple[str, dict[str, int]]:
-        """The name of the input that takes the pictures, and its size along C, H and W."""
-        if len(self.inputs) != 1:
-            raise GatewrightError(
-                f"the model has the inputs {list(self.inputs)}: give an .npz with an array for each"
-            )
-        ((name, shape),) = self.inputs.items()
-        sizes = picture_sizes(name, shape, self.layouts[name])
-        self.preprocess.per_channel(sizes["C"])
-        return name, sizes
-
-    def _read(self, path: Path) -> dict[str, np.ndarray]:
-        name, sizes = self._picture_input()
-        picture = read_picture(path, sizes["C"])
-        width, height = (
-            wanted if wanted <= own * self.max_stretch else own
-            for wanted, own in zip((sizes["W"], sizes["H"]), picture.size, strict=True)
-        )
-        pixels = np.broadcast_to(resized(picture, width, height), (height, width, sizes["C"]))
-        return {name: self.preprocess.apply(pixels, self.layouts[name])}
-
-    def _stack(self, source: np.ndarray | Mapping[str, np.ndarray], label: str) -> dict[str, np.ndarray]:
-        arrays = dict(source) if isinstance(source, Mapping) else {"": source}
-        if len(arrays) == len(self.inputs) == 1:
-            arrays = dict(zip(self.inputs, arrays.values(), strict=True))
-        if not self.inputs.keys() <= arrays.keys():
-            raise GatewrightError(f"{label} must hold an array for each of the inputs {list(self.inputs)}")
-        stacks = {
-            name: _as_stack(np.asarray(arrays[name]), shape, f"{label}, for the input {name!r},")
-            for name, shape in self.inputs.items()
-        }
-        if len({len(stack) for stack in stacks.values()}) > 1:
-            raise GatewrightError(f"{label} must hold the same number of samples for each input")
-        return stacks
-
-
-def _as_stack(array: np.ndarray, shape: Shape, label: str) -> np.ndarray:
-    if array.dtype.kind not in "fiub":
-        raise GatewrightError(f"{label} holds {array.dtype} values, not real numbers")
-    if array.size == 0:
-        raise GatewrightError(f"{label} is empty")
-    forms = (shape, shape[1:]) if shape[:1] == (1,) else (shape,)
-    if array.shape in forms:
-        return array[np.newaxis]
-    if array.shape[1:] in forms:
-        return array
-    wanted = ", ".join(map(str, ("samples", *forms[-1])))
-    raise GatewrightError(f"{label} has the shape {array.shape}, but the model takes ({wanted})")
-
-
-def find_pictures(folder: Path) -> list[Path]:
-    """The folder's own pictures or, if it has none, those of its subfolders. Hidden files are skipped."""
-    for pattern in ("*", "**/*"):
-        found = sorted(
-            path
-            for path in folder.glob(pattern)
-            if path.suffix.lower() in PICTURE_SUFFIXES
-            and not path.is_dir()
-            and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        )
-        if found:
-            return found
-    raise GatewrightError(f"{folder} holds no pictures ({', '.join(sorted(PICTURE_SUFFIXES))})")
-
-
-def _load_arrays(path: Path) -> np.ndarray | dict[str, np.ndarray]:
-    try:
-        loaded = np.load(path, mmap_mode="r")
-        if isinstance(loaded, np.ndarray):
-            return loaded
-        with loaded:
-            return dict(loaded)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise GatewrightError(f"cannot read {path} as numpy arrays: {error}") from error
+def picture_shape(inputs: Mapping[str, Shape], layouts: Mapping[str, str]) -> tuple[int, int, int] | None:
+    """Rows, columns and channels, if the model takes one picture and nothing else."""
+    (name, shape), *others = inputs.items()
+    sizes = {"C": 1} | dict(zip(layouts.get(name, ""), shape, strict=False))
+    is_picture = not others and {"H", "W"} <= sizes.keys() and sizes["C"] in MODES
+    return (sizes["H"], sizes["W"], sizes["C"]) if is_picture else None

@@ -76,7 +76,7 @@ def write_what_the_reader_has():
     onnx.save(random_cnn(0, shape=(3, 8, 8), max_layers=2), "yolov3.onnx")
     onnx.save(quantized_cnn((1, 8, 8), [(3, 2), "pool", (4, 3)]), "brevitas.onnx")
     shutil.copy("examples/inspection/detector.onnx", "tailored.onnx")
-    runpy.run_path("examples/inspection/parts.py")["write_data_set"](Path("train"), range(6))
+    runpy.run_path("examples/inspection/parts.py")["write_data_set"](Path("train"), range(24))
     Path("frames").symlink_to("train/images")
     Path("pictures").mkdir()
     Image.fromarray(np.random.default_rng(0).integers(0, 256, (48, 64), np.uint8)).save("pictures/0.png")

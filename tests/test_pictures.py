@@ -9,7 +9,8 @@ from PIL import Image
 from gatewright.errors import GatewrightError
 from gatewright.passes import lower
 from gatewright.passes.quantize import calibration
-from gatewright.pictures import Preprocess, Samples
+from gatewright.pictures import Preprocess
+from gatewright.samples import Samples
 from gatewright.testing import random_cnn
 
 COLOUR, GREY = {"x": (1, 3, 6, 8)}, {"x": (1, 1, 6, 8)}
@@ -114,7 +115,7 @@ def test_calibration_memory_does_not_grow_with_the_number_of_pictures(tmp_path, 
     model = random_cnn(0, ("activation",), shape=(1, 100, 100))
     picture = Image.fromarray(np.random.default_rng(0).integers(0, 256, (100, 100), np.uint8))
     peaks = []
-    for count in (40, 240):
+    for count in (100, 300):
         for index in range(count):
             picture.save(tmp_path / f"{index}.bmp")
         tracemalloc.start()

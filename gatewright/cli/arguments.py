@@ -22,8 +22,11 @@ InputShapes = Annotated[
     Option(metavar="[NAME=]N,C,H,W", help="Fixes the size of an input. Repeat it for several."),
 ]
 Calib = Annotated[Path | None, Option(help="A folder of pictures, or an .npy of samples on axis 0.")]
-Mean = Annotated[str, Option(metavar="M,..", help="model input = (pixel - mean) / std")]
-Std = Annotated[str, Option(metavar="S,..", help="One value, or one a channel.")]
+Mean = Annotated[str | None, Option(metavar="M,..", help="model input = (pixel - mean) / std. Default: 0.")]
+Std = Annotated[str | None, Option(metavar="S,..", help="One value, or one a channel. Default: 255.")]
+Fit = Annotated[str | None, Option(help="How a picture meets the input's size: stretch, letterbox or crop.")]
+BitDepth = Annotated[int | None, Option(help="The camera's bits in a 16-bit file: 8, 10, 12, 14 or 16.")]
+MinDb = Annotated[float | None, Option(help="The least signal to error that is accepted, in dB.")]
 Bgr = Annotated[bool, Option("--bgr", help="The model takes blue first.")]
 Arch = Annotated[str, Option(help="stream, engine, or auto: a stream where one fits.")]
 Engine = Annotated[
@@ -68,9 +71,15 @@ def shapes(texts: list[str] | None) -> Shape | dict[str, Shape] | None:
     return named.get("", named or None)
 
 
+def normalisation(mean: str | None, std: str | None, bgr: bool) -> dict[str, Any]:
+    texts = {"mean": mean, "std": std}
+    return {
+        key: None if text is None else numbers(f"--{key}", text, fraction) for key, text in texts.items()
+    } | {"bgr": bgr}
+
+
 def front_end(
-    input_shape: list[str] | None, mean: str, std: str, bgr: bool, cut: list[str] | None
+    input_shape: list[str] | None, mean: str | None, std: str | None, bgr: bool, cut: list[str] | None
 ) -> dict[str, Any]:
     """The keywords of every command that quantizes a model."""
-    scales = {"mean": numbers("--mean", mean, fraction), "std": numbers("--std", std, fraction)}
-    return {"input_shape": shapes(input_shape), **scales, "bgr": bgr, "cut": cut or ()}
+    return {"input_shape": shapes(input_shape), **normalisation(mean, std, bgr), "cut": cut or ()}

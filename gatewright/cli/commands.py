@@ -47,9 +47,12 @@ def compile(
     board: Annotated[str, Option(help=args.BOARD_HELP)],
     calib: args.Calib = None,
     input_shape: args.InputShapes = None,
-    mean: args.Mean = "0",
-    std: args.Std = "255",
+    mean: args.Mean = None,
+    std: args.Std = None,
     bgr: args.Bgr = False,
+    fit: args.Fit = None,
+    bit_depth: args.BitDepth = None,
+    min_db: args.MinDb = None,
     arch: args.Arch = "auto",
     engine: args.Engine = None,
     lang: Annotated[str, Option(help="verilog, or hls for Vitis HLS C++.")] = "verilog",
@@ -70,6 +73,9 @@ def compile(
             board=board,
             calib=calib,
             **args.front_end(input_shape, mean, std, bgr, cut),
+            fit=fit,
+            bit_depth=bit_depth,
+            min_db=min_db,
             arch=arch,
             engine=engine,
             lang=lang,
@@ -98,10 +104,29 @@ def verify(
     with display.progress() as progress:
         design = gatewright.Design(folder, progress)
         result = design.verify(inputs, stall=stall, seed=seed, waveform=waveform)
-    text = display.verified(result, design.manifest["clock_mhz"])
+    text = display.verified(result, design.manifest)
     if profile and result.profile:
         text = f"{display.profiled(result.profile)}\n{text}"
     finish(as_json, result.to_dict(), text, 0 if result.ok else DIFFERENT)
+
+
+@app.command()
+def evaluate(
+    folder: args.Folder,
+    dataset: Annotated[
+        Path, Argument(help="Class folders, images/ beside labels/ or masks/, plain pictures, or an .npy.")
+    ],
+    model: Annotated[Path | None, Option(help="The source model, if the folder holds no copy.")] = None,
+    fit: args.Fit = None,
+    bit_depth: args.BitDepth = None,
+    as_json: args.Json = False,
+) -> None:
+    """Score the source model beside the compiled one."""
+    with display.progress() as progress:
+        result = gatewright.evaluate(
+            folder, dataset, model=model, fit=fit, bit_depth=bit_depth, progress=progress
+        )
+    finish(as_json, result.to_dict(), display.evaluated(result))
 
 
 @app.command()
@@ -137,9 +162,12 @@ def export(
     output: Annotated[Path, Option("--output", "-o", help="The ONNX file to write.")],
     calib: args.Calib = None,
     input_shape: args.InputShapes = None,
-    mean: args.Mean = "0",
-    std: args.Std = "255",
+    mean: args.Mean = None,
+    std: args.Std = None,
     bgr: args.Bgr = False,
+    fit: args.Fit = None,
+    bit_depth: args.BitDepth = None,
+    min_db: args.MinDb = None,
     cut: args.Cuts = None,
     as_json: args.Json = False,
 ) -> None:
@@ -150,6 +178,9 @@ def export(
             output,
             calib=calib,
             **args.front_end(input_shape, mean, std, bgr, cut),
+            fit=fit,
+            bit_depth=bit_depth,
+            min_db=min_db,
             progress=progress,
         )
     facts = {"output": str(output), **result.to_dict()}

@@ -12,6 +12,7 @@ from rich.text import Text
 if TYPE_CHECKING:
     from gatewright.compiling import Check
     from gatewright.design import Design
+    from gatewright.evaluation import Evaluation
     from gatewright.passes import OptResult
     from gatewright.progress import Progress
     from gatewright.runtime.synthesis import Synthesis
@@ -66,8 +67,20 @@ def _macs(macs: dict[str, int]) -> str:
     return f"{macs['hardware']:,} MACs in hardware, {macs['host']:,} on the host."
 
 
-def _name(tensor: str) -> str:
-    return ascii(tensor[-40:])[1:-1]
+def _printable(text: str) -> str:
+    return ascii(text)[1:-1]
+
+
+def _names(layers: Iterable[str]) -> dict[str, str]:
+    from gatewright.report.names import short_names
+
+    return {name: _printable(short) for name, short in short_names(layers).items()}
+
+
+def _accuracy(manifest: dict[str, Any]) -> list[str]:
+    from gatewright.report.accuracy import summary
+
+    return [summary(manifest["accuracy"])] if manifest.get("accuracy") else []
 
 
 def _architecture(facts: dict[str, Any]) -> str:
@@ -82,24 +95,30 @@ def compiled(design: "Design") -> str:
     manifest = design.manifest
     headings = {"cycles": "cycles", "lut": "LUTs", "dsp": "DSPs", "bram18": "BRAM18"}
     keys = [key for key in headings if key in manifest["layers"][0]["estimate"]]
+    names = _names(layer["tensor"] or layer["name"] for layer in manifest["layers"])
     rows = [
         (
-            _name(layer["tensor"] or layer["name"]),
+            names[layer["tensor"] or layer["name"]],
             layer["op"],
-            "" if layer["signal_to_error_db"] is None else f"{-layer['signal_to_error_db']:.1f}",
+            "" if layer["signal_to_error_db"] is None else f"{layer['signal_to_error_db']:.1f}",
             *(layer["estimate"][key] for key in keys),
         )
         for layer in manifest["layers"]
     ]
     lines = [
-        table([("layer", "op", "error dB", *map(headings.get, keys)), *rows], text_columns=2),
+        table([("layer", "op", "signal to error, dB", *map(headings.get, keys)), *rows], text_columns=2),
         f"Wrote {design.path}: module {manifest['top']} for {manifest['board']} "
         f"at {manifest['clock_mhz']:g} MHz, {_architecture(manifest)}",
         _macs(manifest["macs"])
         + (f" The host runs {_counted(manifest['host_ops'])}." if manifest["host_ops"] else ""),
         ("The Verilog form of this plan would take this. " if manifest["language"] == "hls" else "")
         + _estimate(manifest["estimate"]),
+        *_accuracy(manifest),
     ]
+    if split := (manifest["accuracy"] or {}).get("split"):
+        lines.append(
+            f"To keep that, these layers have two codes for each value: {', '.join(_names(split).values())}."
+        )
     lines.append(f"More is in {design.path / 'report.html'}.")
     return "\n".join(lines + [f"Warning: {warning}" for warning in manifest["warnings"]])
 
@@ -125,13 +144,15 @@ def checked(result: "Check") -> str:
     return "\n".join(lines)
 
 
-def verified(result: "Verification", clock_mhz: float) -> str:
+def verified(result: "Verification", manifest: dict[str, Any]) -> str:
+    clock_mhz = manifest["clock_mhz"]
     lines = [
         f"{'Exact' if result.ok else 'FAILED'}: {result.mismatches:,} of {result.values:,} output values and "
         f"{result.inner_mismatches:,} of {result.inner_values:,} inner ones differ from onnxruntime"
         f"{', under random stalls' if result.stalled else ''}."
     ]
     if result.ok:
+        lines += _accuracy(manifest)
         lines.append(
             f"{result.frames} frames, in which {result.constant_fraction:.1%} of the output is one constant."
         )
@@ -148,11 +169,29 @@ def verified(result: "Verification", clock_mhz: float) -> str:
     )
 
 
-def profiled(profile: list[dict[str, Any]]) -> str:
-    header = "layer", "op", "cycles", "utilisation", "KiB read", "written", "waits: maps", "weights", "drain"
+def evaluated(result: "Evaluation") -> str:
+    from gatewright.report.accuracy import scores
+
     rows = [
         (
-            _name(row["layer"]),
+            _printable(each.name),
+            each.source,
+            each.compiled,
+            f"{each.agreement:.1%}",
+            f"{each.signal_to_error_db:.1f}",
+        )
+        for each in result.most_changed
+    ]
+    header = "changed most", "source", "compiled", "agreement", "signal to error, dB"
+    return f"{table([header, *rows], text_columns=3)}\n{scores(result.to_dict())}"
+
+
+def profiled(profile: list[dict[str, Any]]) -> str:
+    header = "layer", "op", "cycles", "utilisation", "KiB read", "written", "waits: maps", "weights", "drain"
+    names = _names(row["layer"] for row in profile)
+    rows = [
+        (
+            names[row["layer"]],
             row["op"],
             row["cycles"],
             f"{row['utilisation']:.1%}",

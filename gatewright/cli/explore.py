@@ -28,9 +28,11 @@ def explore(
     ] = None,
     calib: args.Calib = None,
     input_shape: args.InputShapes = None,
-    mean: args.Mean = "0",
-    std: args.Std = "255",
+    mean: args.Mean = None,
+    std: args.Std = None,
     bgr: args.Bgr = False,
+    fit: args.Fit = None,
+    bit_depth: args.BitDepth = None,
     cut: args.Cuts = None,
     synth: Annotated[
         bool, Option("--synth", help="Count each design with Yosys, which takes minutes.")
@@ -55,6 +57,8 @@ def explore(
             else (),
             calib=calib,
             **args.front_end(input_shape, mean, std, bgr, cut),
+            fit=fit,
+            bit_depth=bit_depth,
             synth=synth,
             executor=scheduler,
             jobs=jobs,

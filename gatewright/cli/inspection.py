@@ -20,9 +20,6 @@ Expansion = Annotated[float, Option(help=EXPANSION_HELP)]
 InputSize = Annotated[str, Option(metavar="W[xH]", help="The network's input.")]
 FrameSize = Annotated[str | None, Option(metavar="WxH", help="The size of the camera's frames.")]
 Csv = Annotated[Path | None, Option(help="Write the records to this CSV file.")]
-Mean = Annotated[str, Option(metavar="M,..", help="For an ONNX file: input = (pixel - mean) / std")]
-Std = Annotated[str, Option(metavar="S,..", help="One value, or one a channel.")]
-Bgr = Annotated[bool, Option("--bgr", help="The ONNX file takes blue first.")]
 
 
 def size_of(option: str, text: str | None) -> Any:
@@ -38,6 +35,7 @@ def regions(
     given: Annotated[Path | None, Option(help="Judge and draw these regions, and propose none.")] = None,
     size: InputSize = "416",
     expansion: Expansion = 1.25,
+    bit_depth: args.BitDepth = None,
     as_json: args.Json = False,
 ) -> None:
     """Propose inspection regions from labels, and draw them."""
@@ -51,6 +49,7 @@ def regions(
         given=given,
         size=size_of("--size", size),
         expansion=expansion,
+        bit_depth=bit_depth,
     )
     rows = [(number, *(f"{value:.4f}" for value in row)) for number, row in enumerate(found.regions, 1)]
     lines = [
@@ -69,6 +68,7 @@ def czs(
     regions: Annotated[Path, Option(help=REGIONS_HELP)],
     size: InputSize = "416",
     expansion: Expansion = 1.25,
+    bit_depth: args.BitDepth = None,
     as_json: args.Json = False,
 ) -> None:
     """Cut, zoom and splice a data set into mosaics to train on."""
@@ -81,6 +81,7 @@ def czs(
             regions=regions,
             size=size_of("--size", size),
             expansion=expansion,
+            bit_depth=bit_depth,
             progress=progress,
         )
     text = (
@@ -110,9 +111,11 @@ def inspect(
     csv: Csv = None,
     annotate: Annotated[Path | None, Option(help="Save the frames with their boxes in this folder.")] = None,
     limit: Annotated[int | None, Option(help="Stop after this many new frames.")] = None,
-    mean: Mean = "0",
-    std: Std = "255",
-    bgr: Bgr = False,
+    mean: args.Mean = None,
+    std: args.Std = None,
+    bgr: args.Bgr = False,
+    fit: args.Fit = None,
+    bit_depth: args.BitDepth = None,
     as_json: args.Json = False,
 ) -> None:
     """Judge each frame, and record its verdict, boxes and times."""
@@ -143,9 +146,9 @@ def inspect(
             csv=csv,
             annotate=annotate,
             limit=limit,
-            mean=args.numbers("--mean", mean, args.fraction),
-            std=args.numbers("--std", std, args.fraction),
-            bgr=bgr,
+            **args.normalisation(mean, std, bgr),
+            fit=fit,
+            bit_depth=bit_depth,
             report=report,
             progress=progress,
         )

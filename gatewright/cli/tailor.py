@@ -8,7 +8,7 @@ from typer import Option
 from gatewright.cli import arguments as args
 from gatewright.cli import display
 from gatewright.cli.app import BAD_INPUT, app, finish
-from gatewright.cli.inspection import REGIONS_HELP, Bgr, Expansion, FrameSize, Mean, Std, size_of
+from gatewright.cli.inspection import REGIONS_HELP, Expansion, FrameSize, size_of
 
 if TYPE_CHECKING:
     from gatewright.tailoring import Tailoring
@@ -34,9 +34,10 @@ def tailor(
     seed: Annotated[int, Option(help="For distillation.")] = 0,
     retrain: Annotated[bool, Option("--retrain", help="Thin without pictures: you will train it.")] = False,
     input_shape: args.InputShapes = None,
-    mean: Mean = "0",
-    std: Std = "255",
-    bgr: Bgr = False,
+    mean: args.Mean = None,
+    std: args.Std = None,
+    bgr: args.Bgr = False,
+    bit_depth: args.BitDepth = None,
     as_json: args.Json = False,
 ) -> None:
     """Cut a YOLO down to the sizes of its labels."""
@@ -60,9 +61,8 @@ def tailor(
             seed=seed,
             retrain=retrain,
             input_shape=args.shapes(input_shape),
-            mean=args.numbers("--mean", mean, args.fraction),
-            std=args.numbers("--std", std, args.fraction),
-            bgr=bgr,
+            **args.normalisation(mean, std, bgr),
+            bit_depth=bit_depth,
             progress=progress,
         )
     finish(as_json, result.to_dict(), tailored(result), 0 if result.changed else BAD_INPUT)

@@ -16,6 +16,7 @@ from gatewright.compiler.stream.manifest import describe_stream
 from gatewright.compiler.stream.rtl import Netlist
 from gatewright.errors import GatewrightError
 
+QUANTIZED, SOURCE = "quantized.onnx", "source.onnx"
 # An underscore keeps a name clear of most keywords, and the ones that have one are listed.
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)+")
 KEYWORDS = re.compile(
@@ -40,7 +41,8 @@ def build_files(
     language: str = "verilog",
 ) -> tuple[dict[str, bytes], dict[str, Any]]:
     """The files by relative path, and the manifest. Without `name`, a stream design is named after `stem`."""
-    files = {"quantized.onnx": lowered.model.SerializeToString(deterministic=True)}
+    models = {QUANTIZED: lowered.model, SOURCE: lowered.source}
+    files = {file: model.SerializeToString(deterministic=True) for file, model in models.items() if model}
     if isinstance(design, EngineDesign):
         config = design.config
         name = name or _unique_name(f"engine {config.name}", repr(config).encode())
@@ -50,7 +52,7 @@ def build_files(
     else:
         netlist = Netlist(design)
         settings = f"{design.board} {design.pixels_per_clock} {design.endless}"
-        name = name or _unique_name(stem, files["quantized.onnx"] + settings.encode())
+        name = name or _unique_name(stem, files[QUANTIZED] + settings.encode())
         if language == "hls":
             texts = hls_files(netlist, name)
         else:

@@ -1,7 +1,5 @@
 """What `manifest.json` says of either architecture. docs/build-folder.md lists the keys."""
 
-from dataclasses import asdict
-from math import isfinite
 from typing import Any
 
 from gatewright.compiler.boards import Board
@@ -22,11 +20,12 @@ def describe_model(lowered: Lowered, board: Board, ports: list[Entry], warnings:
         "family": board.family.name,
         "clock_mhz": board.clock_mhz,
         "budget": board.budget.to_dict(),
-        "preprocess": asdict(lowered.preprocess),
+        "preprocess": lowered.preprocess.to_dict(),
         "input_shapes": lowered.input_shapes,
         "inputs": ports[: len(lowered.inputs)],
         "outputs": ports[len(lowered.inputs) :],
         "macs": {"hardware": lowered.hardware_macs, "host": lowered.host_macs},
+        "accuracy": lowered.accuracy and lowered.accuracy.to_dict() | {"split": list(lowered.split)},
         "host_ops": lowered.host_ops,
         "warnings": lowered.warnings + warnings,
     }
@@ -43,8 +42,7 @@ def describe_tensor(tensor: Tensor) -> Entry:
 
 
 def describe_error(lowered: Lowered, tensor: Tensor) -> Entry:
-    decibels = lowered.signal_to_error_db.get(tensor.name)
-    return {"signal_to_error_db": round(decibels, 1) if decibels is not None and isfinite(decibels) else None}
+    return {"signal_to_error_db": lowered.accuracy.layers.get(tensor.name) if lowered.accuracy else None}
 
 
 def describe_port(port: Port) -> Entry:
@@ -57,4 +55,5 @@ def describe_port(port: Port) -> Entry:
         "layout": port.layout,
         "scale": one_or_each(port.scale),
         "zero_point": one_or_each(port.zero_point),
+        **({"has_quantizer": True} if port.has_quantizer else {}),
     }

@@ -1,16 +1,24 @@
 """Runs ONNX models in onnxruntime, the reference for everything that Gatewright builds."""
 
-from collections.abc import Iterable, Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import onnx
 import onnxruntime
+from loky import cpu_count
 from onnx import helper
 
 from gatewright.errors import GatewrightError
 
 FATAL_ONLY = 4
+MOST_WORKERS = 4  # Each holds the layers of a frame.
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class Session:
@@ -49,13 +57,30 @@ class Session:
         except Exception as error:  # onnxruntime's errors share no narrower base class
             raise GatewrightError(f"onnxruntime cannot load the model: {error}") from error
 
-    def run(self, feeds: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Every output by name. Feeds are converted to the types that the model takes."""
+    def run(self, feeds: Mapping[str, np.ndarray], names: list[str] | None = None) -> dict[str, np.ndarray]:
+        """Every output by name, or only these. Feeds are converted to the types that the model takes."""
+        names = names or self.output_names
         typed = {name: _as_type(value, self._input_types.get(name)) for name, value in feeds.items()}
         try:
-            return dict(zip(self.output_names, self._session.run(self.output_names, typed), strict=True))
+            return dict(zip(names, self._session.run(names, typed), strict=True))
         except Exception as error:
             raise GatewrightError(f"onnxruntime cannot run the model: {error}") from error
+
+    def run_all(self, feeds: Iterable[Mapping[str, np.ndarray]]) -> Iterator[dict[str, np.ndarray]]:
+        """`run` for each, side by side. With `threads=1` the results do not depend on the number of cores."""
+        return side_by_side(self.run, feeds)
+
+
+def side_by_side(job: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map` on several cores, never more than one item for each ahead of the caller."""
+    workers, pending = min(cpu_count(), MOST_WORKERS), deque[Future[Result]]()
+    with ThreadPoolExecutor(workers) as pool:
+        for item in items:
+            pending.append(pool.submit(job, item))
+            if len(pending) > workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
 def run_model(

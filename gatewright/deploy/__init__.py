@@ -61,7 +61,8 @@ def with_deployment(
 def _driver_copy() -> dict[str, str]:
     """The package `gatewright.driver` and what it imports, as a package that stands alone."""
     package = Path(__file__).parent.parent
-    paths = [*sorted(package.glob("driver/*.py")), package / "errors.py", package / "pictures.py"]
+    shared = ("errors", "picture_files", "pictures", "samples", "input_checks")
+    paths = [*sorted(package.glob("driver/*.py")), *(package / f"{name}.py" for name in shared)]
     return {
         f"driver/{path.name}": re.sub(
             r"from gatewright(?:\.driver)?\.", "from .", path.read_text(encoding="utf-8")

@@ -11,7 +11,7 @@ from gatewright.driver.codec import Codec
 from gatewright.driver.link import AcceleratorError, Codes, Link
 from gatewright.driver.ports import ports_of, vector_names
 from gatewright.errors import GatewrightError
-from gatewright.pictures import Source
+from gatewright.samples import Source
 
 BITSTREAM = "bitstream/accelerator.bit"
 LEAST_TIMEOUT = 2.0  # seconds

@@ -10,15 +10,16 @@ import numpy as np
 
 from gatewright.driver.link import Codes
 from gatewright.errors import GatewrightError
-from gatewright.pictures import MODES, Preprocess, Samples, Source, picture_sizes, resized
-
-Sample = dict[str, np.ndarray]  # the model's inputs by name
+from gatewright.input_checks import check_samples, check_takes_pictures
+from gatewright.picture_files import MODES, levels_of, with_channels
+from gatewright.pictures import Preprocess, picture_shape
+from gatewright.samples import Sample, Samples, Source, fit_to_input
 
 
 class Codec:
     """Needs no hardware. A picture is one of these:
 
-    - a uint8 array of [row, column] or [row, column, channel], with red first
+    - a uint8 or uint16 array of [row, column] or [row, column, channel], with red first
     - the path of a picture file, or of an .npy or .npz
     - an array of what the model takes, or one for each of its inputs by name
     """
@@ -31,9 +32,9 @@ class Codec:
             raise GatewrightError(f"The manifest.json in {self.folder} is damaged: {error}") from error
         if not isinstance(self.manifest, dict) or "deployment" not in self.manifest:
             raise GatewrightError(f"{self.folder} has no driver. Compile it again with this Gatewright.")
-        mean, std, bgr = (self.manifest["preprocess"][key] for key in ("mean", "std", "bgr"))
-        self._preprocess = Preprocess(tuple(mean), tuple(std), bgr)
+        self._preprocess = Preprocess.from_manifest(self.manifest)
         self._layouts = {port["name"]: port["layout"] for port in self.manifest["inputs"]}
+        self._picture_shape = picture_shape(self.manifest["input_shapes"], self._layouts)
 
         # Not imported, so that the hosts of several designs can share a process.
         self._host: dict[str, Any] = {"__file__": str(self.folder / "driver" / "host.py")}
@@ -49,9 +50,11 @@ class Codec:
     def encode(self, picture: Source) -> Codes:
         """What the hardware's inputs get."""
         pixels = self._pixels(picture)
-        if pixels is not None and self._pixels_are_codes:
+        if pixels is None:
+            return self._head(self._sample(picture))
+        if pixels.dtype == np.uint8 and self._pixels_are_codes:
             return [self._preprocess.in_channel_order(pixels)]
-        return self._head(self._sample(picture if pixels is None else pixels))
+        return self._head(self._normalised(pixels))
 
     def decode(self, codes: Sequence[np.ndarray], picture: Source | None = None) -> dict[str, np.ndarray]:
         """The model's outputs by name. `picture` is needed only if the float tail reads the model's input."""
@@ -91,40 +94,34 @@ class Codec:
 
     def _sample(self, picture: Source) -> Sample:
         if (pixels := self._pixels(picture)) is not None:
-            ((name, layout),) = self._layouts.items()
-            return {name: self._preprocess.apply(pixels, layout)}
-        samples = Samples(picture, self.manifest["input_shapes"], self._preprocess, self._layouts)
+            return self._normalised(pixels)
+        samples = Samples.for_design(picture, self.manifest)
         if len(samples) > 1:
             raise GatewrightError(f"Give one picture at a time, not {len(samples)}. run_many takes several.")
+        check_samples(self.manifest, samples)
         return samples[0]
 
-    @cached_property
-    def _picture_shape(self) -> tuple[int, int, int] | None:
-        """Rows, columns and channels, if the model takes one picture and nothing else."""
-        (name, shape), *others = self.manifest["input_shapes"].items()
-        try:
-            sizes = picture_sizes(name, shape, self._layouts.get(name, ""))
-        except GatewrightError:
-            return None
-        return None if others else (sizes["H"], sizes["W"], sizes["C"])
+    def _normalised(self, pixels: np.ndarray) -> Sample:
+        ((name, layout),) = self._layouts.items()
+        return {name: self._preprocess.apply(pixels, layout)}
 
     def _pixels(self, picture: Source) -> np.ndarray | None:
-        """A picture in memory at the input's size. None for anything else."""
+        """A picture in memory, fitted to the input. None for anything else."""
         if isinstance(picture, str | Path | Mapping) or self._picture_shape is None:
             return None
-        pixels = np.asarray(picture)
-        if pixels.dtype != np.uint8 or pixels.ndim not in (2, 3) or not pixels.size:
+        counts = np.asarray(picture)
+        if counts.dtype not in (np.uint8, np.uint16) or counts.ndim not in (2, 3) or not counts.size:
             return None
-        pixels = np.atleast_3d(pixels)
-        if pixels.shape[2] not in MODES:
+        counts = np.atleast_3d(counts)
+        if counts.shape[2] not in MODES:
             return None
-        if pixels.shape == self._picture_shape:
-            return pixels
-        from PIL import Image
-
-        height, width, channels = self._picture_shape
-        image = Image.fromarray(pixels if pixels.shape[2] > 1 else pixels[..., 0])
-        return resized(image.convert(MODES[channels]), width, height)
+        check_takes_pictures(self.manifest)
+        pixels = with_channels(
+            levels_of(counts, self._preprocess.bit_depth, "the picture"), self._picture_shape[2]
+        )
+        return fit_to_input(
+            pixels, self._picture_shape, self._preprocess.fit, bool(self.manifest.get("endless"))
+        )
 
     @cached_property
     def _pixels_are_codes(self) -> bool:
@@ -136,4 +133,6 @@ class Codec:
         random = np.random.default_rng(0)
         planes = [random.permutation(height * width).astype(np.uint8) for _ in range(channels)]
         pixels = np.stack(planes, axis=1).reshape(self._picture_shape)
-        return np.array_equal(self._head(self._sample(pixels))[0], self._preprocess.in_channel_order(pixels))
+        return np.array_equal(
+            self._head(self._normalised(pixels))[0], self._preprocess.in_channel_order(pixels)
+        )

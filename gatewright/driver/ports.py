@@ -94,6 +94,14 @@ def flush_rows(manifest: Mapping[str, Any], rows: int) -> int:
     return lag + period + (manifest["inputs"][0]["height"] - rows - lag) % period
 
 
+def output_rows(manifest: Mapping[str, Any], rows: int) -> list[int]:
+    """The rows of each output for a frame of `rows`, which only an endless design lets vary."""
+    more = rows - manifest["inputs"][0]["height"]
+    return [
+        max(port["height"] + ceil(more * Fraction(*port["row_scale"])), 1) for port in manifest["outputs"]
+    ]
+
+
 def frame_layout(manifest: Mapping[str, Any]) -> tuple[list[Port], list[Port], list[int]]:
     """The inputs and outputs in a shell's memory, and where each starts. The last offset is the end."""
     inputs, outputs = ports_of(manifest, WORD_BYTES)

@@ -13,11 +13,13 @@ from gatewright.compiling import pass_options
 from gatewright.files import check_output
 from gatewright.hls4ml_bridge.to_qonnx import INPUT_DIVISOR, to_qonnx
 from gatewright.passes import lower
+from gatewright.passes.accuracy.bar import check_bar, hold_to_bar
 from gatewright.passes.base import write_file
 from gatewright.passes.load import ModelSource
 from gatewright.passes.options import InputShape
-from gatewright.pictures import Numbers, Source
+from gatewright.pictures import Numbers, Preprocess
 from gatewright.progress import Progress, silent
+from gatewright.samples import Source
 
 
 @dataclass(frozen=True)
@@ -44,15 +46,21 @@ def export(
     *,
     calib: Source | None = None,
     input_shape: InputShape = None,
-    mean: Numbers = 0,
-    std: Numbers = 255,
+    mean: Numbers | None = None,
+    std: Numbers | None = None,
     bgr: bool = False,
+    fit: str | None = None,
+    bit_depth: int | None = None,
+    min_db: float | None = None,
     cut: Sequence[str] = (),
     progress: Progress = silent,
 ) -> Export:
     """Quantize a model as `compile` does, and give the hardware's part as QONNX for hls4ml."""
     check_output(output, model, calib)
-    lowered = lower(model, calib, pass_options(input_shape, mean, std, bgr, cut), progress)
+    check_bar(min_db)
+    preprocess = Preprocess.of(mean, std, bgr, fit, bit_depth)
+    lowered = lower(model, calib, pass_options(input_shape, preprocess, cut), progress)
+    hold_to_bar(lowered, min_db)
     inputs, outputs = (
         [describe_port(port) | describe_tensor(port.tensor) for port in ports]
         for ports in (lowered.inputs, lowered.outputs)

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from gatewright.errors import GatewrightError
-from gatewright.inspection.boxes import Boxes, Size
+from gatewright.pictures import Size
+from gatewright.vision.boxes import Boxes
 
 APPLICATION_ID = int.from_bytes(b"GWin", "big")
 VERSION = 1

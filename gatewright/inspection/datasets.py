@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from gatewright.errors import GatewrightError
-from gatewright.files import replacing
-from gatewright.inspection.boxes import Boxes, Size, check_size
-from gatewright.inspection.files import as_text
+from gatewright.files import as_text, replacing
 from gatewright.inspection.frames import read_frame
-from gatewright.inspection.labels import CLASS_NAMES, LabelFolder, format_boxes, read_regions
 from gatewright.inspection.mosaic import EXPANSION, INPUT_SIZE, Mosaic
-from gatewright.pictures import find_pictures
+from gatewright.picture_files import find_pictures
+from gatewright.pictures import Size
 from gatewright.progress import Progress, silent
+from gatewright.vision.boxes import Boxes, check_size
+from gatewright.vision.labels import CLASS_NAMES, LabelFolder, beside, format_boxes, read_regions
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ def czs(
     regions: str | Path,
     size: int | Size = INPUT_SIZE,
     expansion: float = EXPANSION,
+    bit_depth: int | None = None,
     progress: Progress = silent,
 ) -> Converted:
     """Write the mosaic of each picture of `dataset`, with its labels, to the new folder `output`."""
@@ -55,13 +56,13 @@ def czs(
     with replacing(output) as folder:
         for index, example in enumerate(examples, 1):
             progress(f"Picture {index} of {len(examples)}")
-            frame = read_frame(example.picture, 3)
+            frame = read_frame(example.picture, 3, bit_depth)
             mosaic = Mosaic.plan(boxes, frame.size, size, expansion)
             views = mosaic.forward(example.labels.in_pixels(frame.size))
             written += len(views.boxes)
             lost += len(example.labels) - len(set(views.label.tolist()))
             picture = folder / example.name.with_suffix(".png")
-            labels = folder / _swap(example.name, "images", "labels").with_suffix(".txt")
+            labels = folder / beside(example.name, "images", "labels").with_suffix(".txt")
             if picture.exists():
                 raise GatewrightError(
                     f"{example.picture} shares its name, and so its labels, with another picture."
@@ -82,9 +83,9 @@ def read_dataset(dataset: str | Path) -> list[Example]:
         raise GatewrightError(f"{dataset} is not a folder.")
     examples = []
     for folder in sorted(path for path in root.rglob("images") if path.is_dir()) or [root]:
-        beside = _swap(folder, "images", "labels")
-        is_apart = beside != folder and beside.is_dir()
-        labels = LabelFolder(beside if is_apart else folder, may_be_empty=True)
+        apart = beside(folder, "images", "labels")
+        is_apart = apart != folder and apart.is_dir()
+        labels = LabelFolder(apart if is_apart else folder, may_be_empty=True)
         # Given `images/train` itself, the result is still a data set.
         base = Path("images") if folder == root and is_apart else folder.relative_to(root)
         for picture in find_pictures(folder):
@@ -96,12 +97,4 @@ def read_dataset(dataset: str | Path) -> list[Example]:
 
 
 def pictures_beside(labels: Path) -> Path:
-    return _swap(labels.resolve(), "labels", "images")
-
-
-def _swap(path: Path, old: str, new: str) -> Path:
-    """The path with its last folder called `old` renamed."""
-    parts = list(path.parts)
-    if old in parts:
-        parts[len(parts) - 1 - parts[::-1].index(old)] = new
-    return Path(*parts)
+    return beside(labels.resolve(), "labels", "images")

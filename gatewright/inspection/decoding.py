@@ -1,49 +1,15 @@
-"""From a YOLO's outputs to the boxes above a score, in the pixels of its input."""
+"""From the codes of a YOLO's heads to the boxes above a score, in the pixels of its input."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from gatewright.errors import GatewrightError
-from gatewright.inspection.boxes import Boxes, corners_of
-
-OBJECTNESS = 4  # a row is centre x, centre y, width, height, objectness, and a score for each class
-MAX_CANDIDATES = 1000
+from gatewright.vision.boxes import Boxes
+from gatewright.vision.rows import OBJECTNESS, select
 
 Codes = Sequence[np.ndarray]  # [row, column, channel] for each output of the hardware
 Tail = Callable[[Codes], np.ndarray]
-
-
-def rows_of(outputs: Mapping[str, np.ndarray]) -> np.ndarray:
-    """A model's outputs as one table with a row for each box."""
-    shapes = [values.shape for values in outputs.values()]
-    if not all(len(s) == 3 and s[0] == 1 and s[2] == shapes[0][2] > OBJECTNESS + 1 for s in shapes):
-        raise GatewrightError(
-            f"The model's outputs have the shapes {shapes}. Export the detector with its decoding and "
-            "without NMS, so that it gives [1, boxes, 5 + classes]: centre, size, objectness, class scores."
-        )
-    return np.concatenate([values[0] for values in outputs.values()])
-
-
-def check_rows(rows: np.ndarray) -> None:
-    """Refuses a table of the right shape whose columns mean something else."""
-    if not (rows[:, OBJECTNESS:] >= 0).all() or not (rows[:, OBJECTNESS:] <= 1).all():
-        raise GatewrightError(
-            "The model's scores are not between 0 and 1. Export it with the sigmoids of its decoding, and "
-            "with a row for each box: centre, size, objectness and class scores."
-        )
-    if (np.ptp(rows[:, :2], axis=0) < 8).all() and rows[:, :2].max() < 4:
-        raise GatewrightError("The model's boxes are not in pixels. Export it with its grids and strides.")
-
-
-def select(rows: np.ndarray, threshold: float) -> Boxes:
-    """The boxes whose objectness times their best class score reaches the threshold."""
-    scores = rows[:, OBJECTNESS].astype(np.float64) * rows[:, OBJECTNESS + 1 :].max(1)
-    chosen = np.flatnonzero(scores >= threshold)
-    chosen = chosen[np.argsort(-scores[chosen], kind="stable")[:MAX_CANDIDATES]]
-    best = rows[chosen].astype(np.float64)
-    return Boxes(corners_of(best[:, :OBJECTNESS]), best[:, OBJECTNESS + 1 :].argmax(1), scores[chosen])
 
 
 @dataclass(frozen=True)

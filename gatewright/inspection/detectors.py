@@ -9,12 +9,14 @@ from PIL import Image
 
 from gatewright.driver import Accelerator, Codec
 from gatewright.errors import GatewrightError
-from gatewright.inspection.boxes import Boxes
-from gatewright.inspection.decoding import Codes, Tables, check_rows, rows_of, select
+from gatewright.input_checks import check_takes_pictures
+from gatewright.inspection.decoding import Codes, Tables
 from gatewright.inspection.files import digest
 from gatewright.inspection.network_input import NetworkInput
 from gatewright.pictures import Preprocess
 from gatewright.progress import Progress, silent
+from gatewright.vision.boxes import Boxes
+from gatewright.vision.rows import check_rows, rows_of, select
 
 if TYPE_CHECKING:
     import onnx
@@ -47,12 +49,14 @@ class CompiledDetector:
         shape, *others = manifest["input_shapes"].values()
         if others:
             raise GatewrightError(f"The model in {folder} has several inputs. A detector takes one picture.")
-        mean, std, bgr = (manifest["preprocess"][key] for key in ("mean", "std", "bgr"))
-        self.input = NetworkInput(tuple(shape), Preprocess(tuple(mean), tuple(std), bgr))
+        self.input = NetworkInput(tuple(shape), Preprocess.from_manifest(manifest))
+        check_takes_pictures(manifest)
         # A board does not need quantized.onnx, so it may have been left behind.
         self.digest = digest(Path(folder, "manifest.json"), *Path(folder).glob("quantized.onnx"))
         shapes = [(out["height"], out["width"], out["channels"]) for out in manifest["outputs"]]
         check_rows(self._tail([np.zeros(shape, np.uint8) for shape in shapes]))
+        if problem := manifest.get("detector_problem"):
+            raise GatewrightError(problem)
         is_bytes = all(out["bits"] == 8 for out in manifest["outputs"])
         self._tables = Tables.measure(self._tail, shapes) if is_bytes else None
         self._accelerator = Accelerator(folder, **link or {}) if backend == "board" else None
@@ -84,8 +88,9 @@ class FloatDetector:
 
     def __init__(self, source: "str | Path | onnx.ModelProto", preprocess: Preprocess) -> None:
         from gatewright.compiler.reference import Session
+        from gatewright.passes.detector_layout import layout_problem
         from gatewright.passes.load import load_model
-        from gatewright.passes.prepare import CleanUp, FixShapes
+        from gatewright.passes.prepare import CleanUp, FixShapes, prepared
         from gatewright.passes.protos import static_shape
 
         model = FixShapes()(CleanUp()(load_model(source)))
@@ -93,9 +98,14 @@ class FloatDetector:
         if others:
             raise GatewrightError("The model has several inputs. A detector takes one picture.")
         self.input = NetworkInput(static_shape(value.type) or (), preprocess)
-        self.digest = digest(model.SerializeToString(), repr(preprocess).encode())
+        self.digest = digest(
+            model.SerializeToString(),
+            f"Preprocess(mean={preprocess.mean}, std={preprocess.std}, bgr={preprocess.bgr})".encode(),
+        )
         self._session, self._name = Session(model), value.name
         check_rows(self.infer(np.zeros(self.input.shape, np.float32)))
+        if problem := layout_problem(prepared(model)):
+            raise GatewrightError(problem)
 
     def encode(self, mosaic: Image.Image) -> np.ndarray:
         return self.input.floats(np.asarray(mosaic))
@@ -124,7 +134,7 @@ def open_detector(
         raise GatewrightError(f"{model} does not exist. Give a build folder or an ONNX file.")
     try:
         if Path(model).is_dir():
-            if preprocess != Preprocess():
+            if (preprocess.mean, preprocess.std, preprocess.bgr) != (Preprocess.mean, Preprocess.std, False):
                 raise GatewrightError(
                     "A build folder keeps the --mean, --std and --bgr that it was compiled with."
                 )

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from gatewright.errors import GatewrightError
-from gatewright.files import check_output, replacing
+from gatewright.files import as_text, check_output, replacing
 from gatewright.inspection.database import STEPS, Database
-from gatewright.inspection.files import as_text
 
 COLUMNS = (
     *("id", "job", "time", "camera", "product", "source", "name"),

@@ -1,8 +1,7 @@
-"""Files by name and by content."""
+"""Files by their content."""
 
 import hashlib
 import io
-import os
 from pathlib import Path
 
 
@@ -14,8 +13,3 @@ def digest(*parts: Path | bytes) -> str:
             while chunk := stream.read(2**18):
                 state.update(chunk)
     return state.hexdigest()
-
-
-def as_text(name: str | Path) -> str:
-    """A name that can be stored and printed, even if the system's bytes for it are not UTF-8."""
-    return os.fsencode(name).decode(errors="backslashreplace")

@@ -15,11 +15,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from gatewright.errors import GatewrightError
-from gatewright.inspection.boxes import Size
-from gatewright.inspection.files import as_text, digest
-from gatewright.inspection.labels import subfolder
-from gatewright.pictures import MODES, PICTURE_SUFFIXES, find_pictures, read_picture
+from gatewright.errors import AmbiguousDepthError, GatewrightError
+from gatewright.files import as_text
+from gatewright.inspection.files import digest
+from gatewright.picture_files import MODES, PICTURE_SUFFIXES, find_pictures, read_picture
+from gatewright.pictures import Size, as_image
+from gatewright.vision.labels import subfolder
 
 SIZE_VOTERS = 15
 MAX_FAILED_READS = 10  # in a row, after which a camera counts as lost
@@ -40,8 +41,8 @@ class Pictures:
 
     is_live = False
 
-    def __init__(self, path: str | Path) -> None:
-        path = Path(path)
+    def __init__(self, path: str | Path, bit_depth: int | None = None) -> None:
+        path, self._bit_depth = Path(path), bit_depth
         folder = path.parent if path.is_file() else subfolder(path, "images")
         found = [path] if path.is_file() else find_pictures(folder)
         self.name = as_text((path if path.is_file() else folder).resolve())
@@ -50,13 +51,15 @@ class Pictures:
 
     def __iter__(self) -> Iterator[Frame]:
         for name, file in self.files.items():
-            yield Frame(name, _fingerprint(file), partial(read_frame, file))
+            yield Frame(name, _fingerprint(file), partial(read_frame, file, bit_depth=self._bit_depth))
 
     def usual_size(self) -> Size | None:
         step = max(1, len(self.names) // SIZE_VOTERS)
         spread = (file for start in range(step) for file in islice(self.files.values(), start, None, step))
         votes = Counter(
-            islice(_sizes(partial(read_frame, file) for file in spread), SIZE_VOTERS)
+            islice(
+                _sizes(partial(read_frame, file, bit_depth=self._bit_depth) for file in spread), SIZE_VOTERS
+            )
         ).most_common(2)
         if len(votes) == 2 and votes[0][1] == votes[1][1]:
             sizes = " as ".join(f"{width}x{height}" for (width, height), _ in votes)
@@ -150,23 +153,21 @@ class Camera:
 Source = Pictures | Video | Camera
 
 
-def open_source(source: str | Path | int, size: Size | None = None) -> Source:
+def open_source(source: str | Path | int, size: Size | None = None, bit_depth: int | None = None) -> Source:
     path = Path(str(source))
     if not isinstance(source, int) and (path.is_dir() or path.is_file()):
-        return Pictures(path) if path.is_dir() or path.suffix.lower() in PICTURE_SUFFIXES else Video(path)
+        return (
+            Pictures(path, bit_depth)
+            if path.is_dir() or path.suffix.lower() in PICTURE_SUFFIXES
+            else Video(path)
+        )
     if camera := re.fullmatch(r"(?:/dev/video)?([0-9]{1,3})", str(source)):
         return Camera(int(camera[1]), size)
     raise GatewrightError(f"{source} does not exist. Give a folder, a picture, a video or a camera's number.")
 
 
-def read_frame(path: str | Path, channels: int) -> Image.Image:
-    try:
-        picture = read_picture(Path(path), channels)
-    except GatewrightError:
-        raise
-    except Exception as error:  # A damaged file can break a decoder in any way.
-        raise GatewrightError(f"cannot read the picture {path}: {error!r}") from error
-    return picture if picture.mode == MODES[channels] else picture.convert(MODES[channels])
+def read_frame(path: str | Path, channels: int, bit_depth: int | None = None) -> Image.Image:
+    return as_image(read_picture(Path(path), channels, bit_depth))
 
 
 def _fingerprint(file: str) -> str:
@@ -191,11 +192,18 @@ def _failed(name: str, reason: str) -> Frame:
 
 
 def _sizes(readers: Iterable[Callable[[int], Image.Image]]) -> Iterator[Size]:
+    """Those of the frames that can be read. If only their depth keeps all from it, that is raised."""
+    doubt, has_size = None, False
     for read in readers:
         try:
             yield read(1).size
+            has_size = True
+        except AmbiguousDepthError as error:
+            doubt = doubt or error
         except GatewrightError:
             continue
+    if doubt and not has_size:
+        raise doubt
 
 
 def _opencv() -> Any:

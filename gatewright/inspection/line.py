@@ -8,21 +8,23 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+from gatewright.driver import Codec
 from gatewright.errors import GatewrightError
-from gatewright.files import check_output, replacing
-from gatewright.inspection.boxes import Size, check_size
+from gatewright.files import as_text, check_output, replacing
 from gatewright.inspection.database import STEPS, VERDICTS, Database, Job, Record
 from gatewright.inspection.detectors import open_detector
 from gatewright.inspection.drawing import annotate as draw
 from gatewright.inspection.export import records
-from gatewright.inspection.files import as_text
+from gatewright.inspection.files import digest
 from gatewright.inspection.frames import Frame, Source, open_source
-from gatewright.inspection.labels import LabelFolder, read_regions
 from gatewright.inspection.mosaic import EXPANSION, Mosaic, check_expansion
-from gatewright.inspection.scoring import FAINTEST, THRESHOLD, Score, Scorer
+from gatewright.inspection.scoring import THRESHOLD, Score, Scorer
 from gatewright.inspection.stages import Part, Stages
-from gatewright.pictures import Numbers, Preprocess
+from gatewright.pictures import Numbers, Preprocess, Size
 from gatewright.progress import Progress, silent
+from gatewright.vision.boxes import check_size
+from gatewright.vision.labels import LabelFolder, read_regions
+from gatewright.vision.scores import FAINTEST
 
 DATABASE = "inspection.db"
 UNKNOWN_SIZE = (0, 0)
@@ -68,9 +70,11 @@ def inspect(
     csv: str | Path | None = None,
     annotate: str | Path | None = None,
     limit: int | None = None,
-    mean: Numbers = 0,
-    std: Numbers = 255,
+    mean: Numbers | None = None,
+    std: Numbers | None = None,
     bgr: bool = False,
+    fit: str | None = None,
+    bit_depth: int | None = None,
     report: Callable[[Record], None] = lambda record: None,
     progress: Progress = silent,
 ) -> Inspection:
@@ -89,7 +93,13 @@ def inspect(
     check_output(db, model, source, regions)
     check_output(csv, model, source, regions, db)
     frame_size = frame_size and check_size(frame_size)
-    camera, product, frames = as_text(camera), as_text(product), open_source(source, frame_size)
+    asked = Preprocess.of(mean, std, bgr, fit, bit_depth)
+    reading = _compiled_with(model).reading(fit, bit_depth)
+    camera, product, frames = (
+        as_text(camera),
+        as_text(product),
+        open_source(source, frame_size, reading.bit_depth),
+    )
     given = None if regions is None else read_regions(regions)
     truth = None if labels is None else _labels_for(frames, labels)
     pictures = None if annotate is None else _picture_folder(frames, annotate)
@@ -97,7 +107,7 @@ def inspect(
     with ExitStack() as stack:
         progress("Loading the model")
         link = {"port": port, "bitstream": bitstream, "timeout": timeout}
-        detector = open_detector(model, on, link, Preprocess.of(mean, std, bgr), progress)
+        detector = open_detector(model, on, link, asked, progress)
         stack.callback(detector.close)
         database, lookup = (stack.enter_context(closing(Database(db))) for _ in range(2))
         is_named = bool(camera or product)
@@ -106,13 +116,20 @@ def inspect(
         expansion = stored_expansion if expansion is None else expansion
         size = frame_size or database.last_frame_size(camera, product, frames.name) or frames.usual_size()
         # With no readable frame there is no size, and every frame is an error.
-        mosaic = Mosaic.plan(boxes, size or detector.input.size, detector.input.size, expansion)
+        mosaic = Mosaic.plan(boxes, size or detector.input.size, detector.input.size, expansion, reading.fit)
         size = size or UNKNOWN_SIZE
         if is_named and given is not None:
             database.set_regions(camera, product, given, expansion)
         cuts = json.dumps(mosaic.cuts.tolist())
         settings = Job(
-            camera, product, frames.name, detector.digest, detector.backend, threshold, *size, cuts
+            camera,
+            product,
+            frames.name,
+            _job_digest(detector.digest, reading),
+            detector.backend,
+            threshold,
+            *size,
+            cuts,
         )
         job = database.job_id(settings, as_text(Path(model).resolve()))
 
@@ -190,6 +207,16 @@ class _Line:
             self.progress(f"Scoring frame {self.repeated} of an earlier run")
         if self.truth:
             self.scorer.add(self.truth.of(part.frame.name).in_pixels(self.size), part.candidates)
+
+
+def _compiled_with(model: str | Path) -> Preprocess:
+    return Preprocess.from_manifest(Codec(model).manifest) if Path(model).is_dir() else Preprocess()
+
+
+def _job_digest(model: str, reading: Preprocess) -> str:
+    """Frames that are read in another way may get other verdicts, so they make another job."""
+    way = reading.fit, reading.bit_depth
+    return model if way == (Preprocess.fit, None) else digest(f"{model} {way}".encode())
 
 
 def _labels_for(frames: Source, folder: str | Path) -> LabelFolder:

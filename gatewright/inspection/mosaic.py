@@ -7,7 +7,8 @@ import numpy as np
 from PIL import Image
 
 from gatewright.errors import GatewrightError
-from gatewright.inspection.boxes import Boxes, Size, areas, centres, intersect, sides
+from gatewright.pictures import BILINEAR, FITS, NEAREST, Size, as_image, fitted, placement
+from gatewright.vision.boxes import Boxes, areas, centres, intersect, sides
 
 EXPANSION = 1.25
 INPUT_SIZE = 416
@@ -26,18 +27,22 @@ class Views:
 
 @dataclass(frozen=True)
 class Mosaic:
-    """The box `cuts[i]` of a frame is zoomed to the box `tiles[i]` of the network's input. The rest is 0."""
+    """The box `cuts[i]` of a frame is zoomed to the box `tiles[i]` of the network's input."""
 
     size: Size
     cuts: np.ndarray
     tiles: np.ndarray
+    whole_frame_fit: str | None = None
 
     @staticmethod
-    def plan(regions: Boxes | None, frame: Size, size: Size, expansion: float = EXPANSION) -> "Mosaic":
-        """Equations 1 to 11 of the paper. With no regions, the whole frame is stretched to `size`."""
+    def plan(
+        regions: Boxes | None, frame: Size, size: Size, expansion: float = EXPANSION, fit: str = FITS[0]
+    ) -> "Mosaic":
+        """Equations 1 to 11 of the paper. With no regions, the whole frame is brought to `size` by `fit`."""
         check_expansion(expansion)
         if regions is None:
-            return Mosaic(size, np.array([[0, 0, *frame]]), np.array([[0, 0, *size]]))
+            box, filled = placement(frame, size, fit)
+            return Mosaic(size, np.rint([box]).astype(int), np.array([[0, 0, *filled]]), fit)
         corners = regions.corners * (*frame, *frame)
         side = (sides(corners).max(1, keepdims=True) * expansion).round().clip(1, max(frame))
         # A square that overhangs an edge moves inwards. One taller or wider than the frame ends with it.
@@ -56,8 +61,10 @@ class Mosaic:
         return sides(self.tiles) / sides(self.cuts)
 
     def splice(self, frame: Image.Image) -> Image.Image:
-        if self.tiles[0].tolist() == [0, 0, *self.size] and self.cuts[0].tolist() == [0, 0, *frame.size]:
-            return frame.resize(self.size, Image.Resampling.BILINEAR)  # as `compile` and `run` resize
+        is_all = self.tiles[0].tolist() == [0, 0, *self.size] and self.cuts[0].tolist() == [0, 0, *frame.size]
+        if self.whole_frame_fit or is_all:  # as `compile` and `run` fit a picture
+            pixels = np.atleast_3d(np.asarray(frame))
+            return as_image(fitted(pixels, self.size, self.whole_frame_fit or FITS[0]))
         mosaic = Image.new(frame.mode, self.size)
         for cut, (left, top, right, bottom) in zip(self.cuts.tolist(), self.tiles.tolist(), strict=True):
             mosaic.paste(_zoom(frame, tuple(cut), (right - left, bottom - top)), (left, top))
@@ -123,10 +130,10 @@ def _zoom(frame: Image.Image, cut: tuple[int, int, int, int], size: Size) -> Ima
     """Shrinking averages areas, in a third of a filter's time. Every pixel counts, so no speck is lost."""
     width, height = cut[2] - cut[0], cut[3] - cut[1]
     if width <= size[0] and height <= size[1]:
-        return frame.resize(size, Image.Resampling.BILINEAR, cut)
+        return frame.resize(size, BILINEAR, cut)
     across, down = max(1, width // size[0]), max(1, height // size[1])
     rest: tuple[float, float, float, float] = cut
     if across > 1 or down > 1:
         frame, rest = frame.reduce((across, down), cut), (0, 0, width / across, height / down)
     # Less than a halving is left, so two samples each way reach every pixel.
-    return frame.resize((2 * size[0], 2 * size[1]), Image.Resampling.NEAREST, rest).reduce(2)
+    return frame.resize((2 * size[0], 2 * size[1]), NEAREST, rest).reduce(2)

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gatewright.errors import GatewrightError
-from gatewright.inspection.boxes import Size
-from gatewright.pictures import Preprocess, Shape, guess_layout
+from gatewright.pictures import Preprocess, Shape, Size, guess_layout
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,13 @@ from PIL import Image
 
 from gatewright.errors import GatewrightError
 from gatewright.files import check_output, replacing
-from gatewright.inspection.boxes import Boxes, Size, centres, check_size, sides
 from gatewright.inspection.datasets import read_dataset
 from gatewright.inspection.drawing import draw_regions
 from gatewright.inspection.frames import read_frame
-from gatewright.inspection.labels import format_boxes, read_regions
 from gatewright.inspection.mosaic import EXPANSION, INPUT_SIZE, Mosaic, tile_grid
+from gatewright.pictures import Size
+from gatewright.vision.boxes import Boxes, centres, check_size, sides
+from gatewright.vision.labels import format_boxes, read_regions
 
 COUNTS = (1, 4, 9, 16)  # these fill the mosaic
 WORTHWHILE = 1.1  # the gain in zoom for which more regions, with more seams, are taken
@@ -45,6 +46,7 @@ def regions(
     given: str | Path | None = None,
     size: int | Size = INPUT_SIZE,
     expansion: float = EXPANSION,
+    bit_depth: int | None = None,
 ) -> Proposal:
     """Regions that cover the labels of `dataset`, or those in the file `given`, and how well they do."""
     size = check_size(size)
@@ -56,7 +58,9 @@ def regions(
         raise GatewrightError(f"Name the drawing .png, .jpg or .bmp, not {draw}.")
     examples = read_dataset(dataset)
     check_output(draw, *(example.picture for example in examples))
-    frame: Image.Image = read_frame(max(examples, key=lambda example: len(example.labels)).picture, 3)
+    frame: Image.Image = read_frame(
+        max(examples, key=lambda example: len(example.labels)).picture, 3, bit_depth
+    )
     labels = Boxes.plain(np.concatenate([example.labels.corners for example in examples])).in_pixels(
         frame.size
     )

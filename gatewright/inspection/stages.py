@@ -10,13 +10,14 @@ from typing import Any, TypeVar
 from PIL import Image
 
 from gatewright.errors import GatewrightError
-from gatewright.inspection.boxes import Boxes, Size, suppress
+from gatewright.files import as_text
 from gatewright.inspection.database import Record
 from gatewright.inspection.detectors import Detector
-from gatewright.inspection.files import as_text
 from gatewright.inspection.frames import Frame
-from gatewright.inspection.labels import NO_BOXES
 from gatewright.inspection.mosaic import Mosaic
+from gatewright.pictures import Size
+from gatewright.vision.boxes import Boxes, suppress
+from gatewright.vision.labels import NO_BOXES
 
 Item = TypeVar("Item")
 

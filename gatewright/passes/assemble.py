@@ -13,6 +13,7 @@ from gatewright.passes import protos
 from gatewright.passes.importers.view import Part, View
 from gatewright.passes.layers import Formula
 from gatewright.passes.network import Network
+from gatewright.passes.tail_quantizers import write_tail_node
 
 Result = Callable[[OnnxBuilder], str]
 
@@ -48,20 +49,21 @@ def tail_model(network: Network) -> onnx.ModelProto:
     graph = network.source.graph
     types = protos.types_of(graph)
     handed_over = [helper.make_value_info(entry.name, types[entry.name]) for entry in network.outputs]
-    return _with_tail(network, OnnxBuilder(), [*graph.input, *handed_over])
+    return _with_tail(network, OnnxBuilder(network.taken_names), [*graph.input, *handed_over])
 
 
 def _with_tail(
     network: Network, builder: OnnxBuilder, inputs: Sequence[onnx.ValueInfoProto]
 ) -> onnx.ModelProto:
     graph = network.source.graph
-    used = {name for node in network.tail for name in protos.reads(node)} | {
+    types, known = protos.types_of(graph), protos.Constants(graph)
+    for node in network.tail:
+        write_tail_node(node, builder, types, known)
+    used = {name for node in builder.nodes for name in protos.reads(node)} | {
         value.name for value in graph.output
     }
     constants = [*builder.initializers, *(tensor for tensor in graph.initializer if tensor.name in used)]
-    body = helper.make_graph(
-        [*builder.nodes, *network.tail], graph.name or "model", inputs, graph.output, constants
-    )
+    body = helper.make_graph(builder.nodes, graph.name or "model", inputs, graph.output, constants)
     domains = {"", *(node.domain for node in network.tail)}
     opsets = [entry for entry in network.source.opset_import if entry.domain in domains]
     return helper.make_model_gen_version(body, opset_imports=opsets, producer_name="gatewright")

@@ -1,11 +1,8 @@
 """Compares two models in onnxruntime."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import onnx
-from onnx import helper
 
 from gatewright.compiler.reference import Session
 from gatewright.errors import GatewrightError
@@ -31,22 +28,6 @@ class Difference:
         return f"the output {self.output!r} differs by {self.error:.3g} of its largest value"
 
 
-def random_feeds(model: onnx.ModelProto, count: int, seed: int = 0) -> Iterator[dict[str, np.ndarray]]:
-    """Uniform in 0..1 and standard normal by turns, or any byte, for a model with static inputs."""
-    random, constants = np.random.default_rng(seed), protos.Constants(model.graph)
-    for index in range(count):
-        feeds = {}
-        for value in model.graph.input:
-            if value.name not in constants:
-                dtype = helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
-                shape = protos.static_shape(value.type) or ()
-                draw = random.standard_normal if index % 2 else random.random
-                feeds[value.name] = (
-                    draw(shape) if dtype.kind == "f" else random.integers(256, size=shape)
-                ).astype(dtype)
-        yield feeds
-
-
 def compare_models(
     before: ModelSource, after: ModelSource, input_shape: InputShape = None, samples: int = SAMPLES
 ) -> Difference:
@@ -59,7 +40,7 @@ def compare_models(
         except GatewrightError as error:
             raise GatewrightError(f"cannot compare, because of the {label} model: {error}") from error
     found = []
-    for feeds in random_feeds(models[0], samples):
+    for feeds in protos.random_feeds(models[0], samples):
         expected, actual = (session.run(feeds) for session in sessions)
         found += [Difference(name, _error(values, actual.get(name))) for name, values in expected.items()]
     return max(found, key=lambda difference: difference.error)

@@ -234,7 +234,7 @@ class Resample(Scaled):
 
 @dataclass(frozen=True, eq=False)
 class Function(Op):
-    """Any function of one value, the same for all channels. `formula` writes it as ONNX nodes.
+    """Any function of one value and its channel. `formula` writes it as ONNX nodes.
 
     If it ends in a quantizer of the source model, `rounding` is that quantizer's activation.
     """

@@ -41,6 +41,11 @@ class Network:
         """Whether the source model brings quantizers of its own."""
         return any(layers.rounding_of(layer) for layer in self.graph.ops)
 
+    @property
+    def input_shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of all the model's inputs, some of which only the host may read."""
+        return {value.name: protos.static_shape(value.type) or () for value in self.source.graph.input}
+
     def fresh_name(self, like: str) -> str:
         return protos.unique_name(like.rstrip(digits), self.taken_names)
 

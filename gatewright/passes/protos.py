@@ -119,6 +119,32 @@ class Constants(Mapping[str, np.ndarray]):
         return len(self.protos)
 
 
+def random_feeds(model: onnx.ModelProto, count: int, seed: int = 0) -> Iterator[dict[str, np.ndarray]]:
+    """Uniform in 0..1 and standard normal by turns, or any byte, for a model with static inputs."""
+    random, constants = np.random.default_rng(seed), Constants(model.graph)
+    for index in range(count):
+        feeds = {}
+        for value in model.graph.input:
+            if value.name not in constants:
+                dtype = helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+                shape = static_shape(value.type) or ()
+                draw = random.standard_normal if index % 2 else random.random
+                feeds[value.name] = (
+                    draw(shape) if dtype.kind == "f" else random.integers(256, size=shape)
+                ).astype(dtype)
+        yield feeds
+
+
+def without_shapes(model: onnx.ModelProto) -> onnx.ModelProto:
+    """A copy that onnxruntime runs at whatever size its nodes allow."""
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
+    for value in (*copy.graph.input, *copy.graph.output, *copy.graph.value_info):
+        if value.HasField("type"):
+            value.type.tensor_type.ClearField("shape")
+    return copy
+
+
 def make_model(graph: onnx.GraphProto, opset: int) -> onnx.ModelProto:
     return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", opset)])
 

@@ -5,10 +5,11 @@ from typing import Any
 
 from gatewright.compiler.ir import Graph
 from gatewright.passes.base import Dumps
+from gatewright.passes.fitting import fit_to_noise
 from gatewright.passes.host_split import NodeNote
 from gatewright.passes.load import ModelSource
 from gatewright.passes.options import Options
-from gatewright.passes.pipeline import build_network, quantize_on_noise
+from gatewright.passes.pipeline import build_network
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Survey:
 def survey(model: ModelSource, options: Options | None = None) -> Survey:
     options = options or Options()
     split = build_network(model, options, Dumps(options.dump_dir))
-    graph = None if split.refused else quantize_on_noise(split.network, options.preprocess, 1).graph
+    graph = None if split.refused else fit_to_noise(split.network, options.preprocess, 1).quantized.graph
     refused = {(note.name, note.op_type) for note in split.refused}
     hardware, host = (
         [n for n in notes if (n.name, n.op_type) not in refused] for notes in (split.hardware, split.host)

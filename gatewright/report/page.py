@@ -13,6 +13,8 @@ from gatewright.compiler.rendering import TEMPLATES
 from gatewright.errors import GatewrightError
 from gatewright.files import replacing
 from gatewright.progress import Progress
+from gatewright.report.accuracy import scores, summary
+from gatewright.report.names import short_names
 from gatewright.report.rows import bottleneck, edges_of, rows_of
 from gatewright.runtime.cache import cache_root
 from gatewright.runtime.folder import BuildFolder
@@ -28,6 +30,7 @@ def environment() -> Environment:
     )
     jinja.filters["count"] = lambda value: f"{round(value):,}"
     jinja.globals["resources"] = RESOURCE_NAMES
+    jinja.globals |= {"summary": summary, "scores": scores}
     return jinja
 
 
@@ -55,9 +58,11 @@ def record(build: BuildFolder, command: str, figures: Mapping[str, Any], progres
 
 def _files(manifest: Mapping[str, Any], data: dict[str, Any]) -> dict[str, bytes]:
     rows = rows_of(manifest, data["measured"].get("verify", {}).get("profile"))
+    losses = (manifest.get("accuracy") or {}).get("losses", [])
     values = {
         "manifest": manifest,
         "rows": rows,
+        "names": short_names([*(row.name for row in rows), *(loss["layer"] for loss in losses)]),
         "edges": edges_of(rows),
         "bottleneck": bottleneck(manifest, rows),
     }

@@ -7,40 +7,70 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from gatewright.compiler.lowered import Lowered
-from gatewright.compiler.reference import Session
-from gatewright.pictures import Samples, Source, guess_layout
+from gatewright.compiler.lowered import Example, Lowered
+from gatewright.passes.accuracy.task import task_of
+from gatewright.pictures import guess_layout, picture_shape
+from gatewright.vision.drawing import draw_boxes, draw_mask
+from gatewright.vision.tasks import SHOWN_SCORE, Classes, Masks, Task
 
-SAMPLES, OUTPUTS, LARGEST_VALUES = 2, 4, 24
+OUTPUTS, LARGEST_VALUES, TOP_CLASSES = 4, 24, 5
 THUMBNAIL = 320, 320
 
 
-def previews(lowered: Lowered, calibration: Source | None) -> list[dict[str, Any]]:
+def previews(lowered: Lowered) -> list[dict[str, Any]]:
     """The hardware's side is quantized.onnx in onnxruntime, which `verify` holds the hardware to."""
-    if calibration is None or lowered.source is None or not lowered.can_run_a_frame:
+    if lowered.accuracy is None or lowered.source is None:
         return []
-    layouts = {port.name: port.layout for port in lowered.inputs + lowered.outputs}
-    samples = Samples(calibration, lowered.input_shapes, lowered.preprocess, layouts)
-    chosen = np.unique(np.linspace(0, len(samples) - 1, SAMPLES).astype(int)).tolist()
-    feeds = [samples[index] for index in chosen]
-    # One session at a time, since a large model's two would double the compile's memory.
-    floats, integers = (
-        list(map(Session(model, optimise=False).run, feeds)) for model in (lowered.source, lowered.model)
+    examples, layouts = (
+        lowered.accuracy.examples,
+        {port.name: port.layout for port in lowered.inputs + lowered.outputs},
     )
-    return [
-        {
-            "name": samples.names[index] if samples.pictures else f"sample {index}",
-            "inputs": [
-                _picture(image, image)
-                for name, data in feed.items()
-                if (image := _as_image(data, layouts.get(name))) is not None
-            ],
-            "outputs": [
-                _compared(name, real[name], whole[name], layouts.get(name)) for name in list(real)[:OUTPUTS]
-            ],
-        }
-        for index, feed, real, whole in zip(chosen, feeds, floats, integers, strict=True)
+    shape = picture_shape(lowered.input_shapes, layouts)
+    has_outputs = all(value.name in examples[0].source for value in lowered.source.graph.output)
+    task = task_of(lowered.source, examples[0].source, shape and shape[1::-1]) if has_outputs else None
+    return [_preview(example, task, layouts, lowered.preprocess.bgr) for example in examples]
+
+
+def _preview(example: Example, task: Task | None, layouts: dict[str, str], bgr: bool) -> dict[str, Any]:
+    images = [_as_image(data, layouts.get(name)) for name, data in example.inputs.items()]
+    inputs = [
+        _shown(image, image)
+        for image in (each[..., :: -1 if bgr else 1] for each in images if each is not None)
     ]
+    entry: dict[str, Any] = {
+        "name": example.name,
+        "decibels": example.decibels,
+        "inputs": list(map(_embedded, inputs)),
+        "outputs": [],
+    }
+    sides = example.source, example.compiled
+    if isinstance(task, Classes) and task.count:
+        scores = [task.scores(side) for side in sides]
+        best = dict.fromkeys(
+            int(kind) for each in scores for kind in np.argsort(-each, kind="stable")[:TOP_CLASSES]
+        )
+        entry["classes"] = [[kind, *(float(f"{each[kind]:.4g}") for each in scores)] for kind in best]
+    elif task and not isinstance(task, Classes) and inputs:
+        entry["answers"] = [
+            {"picture": _embedded(_drawn(inputs[0], task, answer)), "text": task.describe(answer)}
+            for answer in map(task.answer, sides)
+        ]
+    else:
+        entry["outputs"] = [
+            _compared(name, sides[0][name], sides[1][name], layouts.get(name))
+            for name in list(sides[0])[:OUTPUTS]
+        ]
+    return entry
+
+
+def _drawn(picture: Image.Image, task: Task, answer: Any) -> Image.Image:
+    small = picture.convert("RGB")
+    small.thumbnail(THUMBNAIL)
+    if isinstance(task, Masks):
+        return draw_mask(small, answer)
+    sure = answer[answer.scores >= SHOWN_SCORE]
+    draw_boxes(small, sure.at(sure.corners * small.width / picture.width))
+    return small
 
 
 def _as_image(values: np.ndarray, layout: str | None) -> np.ndarray | None:
@@ -52,13 +82,17 @@ def _as_image(values: np.ndarray, layout: str | None) -> np.ndarray | None:
     return image if min(image.shape[:2]) > 1 else None
 
 
-def _picture(image: np.ndarray, like: np.ndarray) -> str:
+def _shown(image: np.ndarray, like: np.ndarray) -> Image.Image:
     """In the range of `like`: its three colours, or else its liveliest channel."""
     channels = slice(None) if like.shape[2] == 3 else int(like.std(axis=(0, 1)).argmax())
     low, high = like[..., channels].min(), like[..., channels].max()
-    picture = Image.fromarray(
+    return Image.fromarray(
         ((image[..., channels] - low) / max(high - low, 1e-30) * 255).clip(0, 255).astype(np.uint8)
     )
+
+
+def _embedded(picture: Image.Image) -> str:
+    picture = picture.copy()
     picture.thumbnail(THUMBNAIL)
     picture.save(file := io.BytesIO(), "PNG")
     return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
@@ -68,17 +102,14 @@ def _compared(name: str, real: np.ndarray, whole: np.ndarray, layout: str | None
     entry: dict[str, Any] = {
         "name": name,
         "shape": real.shape,
-        "decibels": None,
         "pictures": [],
         "largest": [],
     }
     if real.shape != whole.shape or not real.size or real.dtype.kind not in "fiub":
         return entry
     real, whole = (np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0) for values in (real, whole))
-    signal, error = np.square(real).sum(), np.square(whole - real).sum()
-    entry["decibels"] = round(10 * float(np.log10(signal / error)), 1) if signal and error else None
     images = [image for values in (real, whole) if (image := _as_image(values, layout)) is not None]
-    entry["pictures"] = [_picture(image, images[0]) for image in images]
+    entry["pictures"] = [_embedded(_shown(image, images[0])) for image in images]
     if not images:
         places = np.sort(np.argsort(-np.abs(real), axis=None, kind="stable")[:LARGEST_VALUES]).tolist()
         entry["largest"] = [

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gatewright.compiler.cells import ceil_div
-from gatewright.driver.ports import flush_rows
+from gatewright.driver.ports import flush_rows, output_rows
 from gatewright.errors import GatewrightError
 from gatewright.runtime.simulation import Simulator
 from gatewright.runtime.verilator import simulators_for
@@ -85,7 +85,7 @@ def run_stream(simulator: Simulator, frames: Iterable[Codes], count: int) -> Ite
 
 def _run_batch(simulator: Simulator, frames: Sequence[Codes]) -> list[list[np.ndarray]]:
     rows = [np.concatenate(codes) for codes in zip(*frames, strict=True)]
-    heights = [layout.height for layout in simulator.outputs]
+    heights = output_rows(simulator.build.manifest, len(frames[0][0]))
     trace = simulator.run(
         endless_strip(simulator, rows) if simulator.endless else rows,
         [len(frames) * height for height in heights],

@@ -11,7 +11,6 @@ from onnx.utils import Extractor
 
 from gatewright.compiler.reference import Session
 from gatewright.errors import GatewrightError
-from gatewright.pictures import Preprocess, Samples, Source
 from gatewright.runtime.folder import BuildFolder
 
 
@@ -37,13 +36,6 @@ class ModelParts:
         )
         for name in dict.fromkeys(self.inputs + self.layers):
             graph.value_info.append(helper.make_tensor_value_info(name, onnx.TensorProto.UINT8, [None] * 4))
-
-    def samples(self, source: Source) -> Samples:
-        mean, std, bgr = (self.manifest["preprocess"][key] for key in ("mean", "std", "bgr"))
-        layouts = {port["name"]: port["layout"] for port in self.manifest["inputs"]}
-        return Samples(
-            source, self.manifest["input_shapes"], Preprocess(tuple(mean), tuple(std), bgr), layouts
-        )
 
     def encode(self, sample: Mapping[str, np.ndarray]) -> list[np.ndarray]:
         """What the hardware's inputs get for a sample."""
@@ -71,10 +63,11 @@ class ModelParts:
 
     @cached_property
     def _tail(self) -> Session:
-        return self._part(list(dict.fromkeys(self.model_inputs + self.outputs)), self.model_outputs)
+        # Unoptimised, the tail computes node by node, as the driver's does.
+        return self._part(list(dict.fromkeys(self.model_inputs + self.outputs)), self.model_outputs, False)
 
-    def _part(self, inputs: list[str], outputs: list[str]) -> Session:
-        return Session(Extractor(self.model).extract_model(inputs, outputs))
+    def _part(self, inputs: list[str], outputs: list[str], optimise: bool = True) -> Session:
+        return Session(Extractor(self.model).extract_model(inputs, outputs), optimise=optimise)
 
 
 def _feeds(names: Sequence[str], codes: Sequence[np.ndarray]) -> dict[str, np.ndarray]:

@@ -41,6 +41,7 @@ class Verification:
     interval_cycles: int | None = None
     line_latency_cycles: int | None = None
     stalled: bool = False
+    signal_to_error_db: float | None = None  # of quantized.onnx against the source model, from the compile
     first_mismatch: Mismatch | None = None
     problems: list[str] = field(default_factory=list)
     profile: list[dict[str, Any]] | None = None  # what an engine counted in each layer

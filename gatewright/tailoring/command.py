@@ -9,21 +9,21 @@ import onnx
 
 from gatewright.errors import GatewrightError
 from gatewright.files import check_output, replacing
-from gatewright.inspection.boxes import Size, check_size
 from gatewright.inspection.datasets import pictures_beside
 from gatewright.inspection.frames import Pictures
-from gatewright.inspection.labels import LabelFolder, read_regions
 from gatewright.inspection.mosaic import EXPANSION, Mosaic
 from gatewright.inspection.network_input import NetworkInput
 from gatewright.passes.load import ModelSource, load_model
 from gatewright.passes.options import InputShape
-from gatewright.passes.prepare import CleanUp, FixShapes, FoldConstants, UpgradeOpset
+from gatewright.passes.prepare import CleanUp, DropBatch, FixShapes, FoldConstants, UpgradeOpset
 from gatewright.passes.tailor import Anatomy, DropHead, ThinStage
-from gatewright.pictures import Numbers, Preprocess
+from gatewright.pictures import Numbers, Preprocess, Size
 from gatewright.progress import Progress, silent
 from gatewright.tailoring.evidence import Evidence, measure
 from gatewright.tailoring.lessons import Lessons
 from gatewright.tailoring.rules import FINE_END, Rule, Scope, apply_rules
+from gatewright.vision.boxes import check_size
+from gatewright.vision.labels import LabelFolder, read_regions
 
 STEPS = 800
 NOTABLE_LOSS = 0.02  # of AP50
@@ -85,9 +85,10 @@ def tailor(
     seed: int = 0,
     retrain: bool = False,
     input_shape: InputShape = None,
-    mean: Numbers = 0,
-    std: Numbers = 255,
+    mean: Numbers | None = None,
+    std: Numbers | None = None,
     bgr: bool = False,
+    bit_depth: int | None = None,
     progress: Progress = silent,
 ) -> Tailoring:
     """Remove what a detector needs only for sizes that no label has. docs/inspection.md has the options."""
@@ -98,12 +99,12 @@ def tailor(
     check_output(output, model, regions)
     scope, truth = Scope(smallest, largest), LabelFolder(labels)
     boxes = None if regions is None else read_regions(regions)
-    frames = None if pictures is None else Pictures(pictures)
+    frames = None if pictures is None else Pictures(pictures, bit_depth)
 
     progress("Reading the model")
     original = load_model(model)
     batch = _open_batch(original)
-    for step in (CleanUp(), FixShapes(input_shape), UpgradeOpset(), FoldConstants()):
+    for step in (CleanUp(), FixShapes(input_shape), UpgradeOpset(), FoldConstants(), DropBatch(input_shape)):
         original = step(original)
     anatomy = Anatomy.of(original)
     frame = anatomy.size if boxes is None else check_size(frame_size or _frame_size(frames, truth))
@@ -132,7 +133,7 @@ def tailor(
         return result
 
     if frames is not None:
-        network_input = NetworkInput(anatomy.input_shape, Preprocess.of(mean, std, bgr))
+        network_input = NetworkInput(anatomy.input_shape, Preprocess.of(mean, std, bgr, bit_depth=bit_depth))
         lessons = Lessons(frames.files, boxes, expansion, network_input)
         _distil(result, original, rule, lessons, truth, scope, steps, seed, progress)
     elif result.after.blocks != result.before.blocks:

@@ -11,8 +11,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from gatewright.errors import GatewrightError
-from gatewright.inspection.boxes import centres, corners_of, iou, sides, suppress
-from gatewright.inspection.decoding import OBJECTNESS, select
 from gatewright.inspection.detectors import FloatDetector
 from gatewright.passes import protos
 from gatewright.passes.tailor import Anatomy
@@ -20,6 +18,8 @@ from gatewright.pictures import Preprocess
 from gatewright.progress import Progress
 from gatewright.tailoring.rules import Scope
 from gatewright.tailoring.torch_graph import TorchGraph
+from gatewright.vision.boxes import centres, corners_of, iou, sides, suppress
+from gatewright.vision.rows import OBJECTNESS, select
 
 BATCH = 4
 # Adam's step, as a share of each tensor's typical weight, so that it suits any scale of weights.

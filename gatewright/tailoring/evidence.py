@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from gatewright.errors import GatewrightError
-from gatewright.inspection.boxes import Boxes, Size
-from gatewright.inspection.labels import LabelFolder
 from gatewright.inspection.mosaic import Mosaic
+from gatewright.pictures import Size
 from gatewright.tailoring.rules import Scope
+from gatewright.vision.boxes import Boxes
+from gatewright.vision.labels import LabelFolder
 
 
 @dataclass(frozen=True)

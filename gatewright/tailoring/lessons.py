@@ -9,14 +9,16 @@ import numpy as np
 import onnx
 from PIL import Image
 
-from gatewright.inspection.boxes import Boxes, Size, centres, corners_of, sides
 from gatewright.inspection.detectors import FloatDetector
 from gatewright.inspection.frames import read_frame
-from gatewright.inspection.labels import LabelFolder
 from gatewright.inspection.mosaic import Mosaic
 from gatewright.inspection.network_input import NetworkInput
-from gatewright.inspection.scoring import FAINTEST, Score, Scorer
+from gatewright.inspection.scoring import Score, Scorer
+from gatewright.pictures import Size
 from gatewright.tailoring.rules import Scope
+from gatewright.vision.boxes import Boxes, centres, corners_of, sides
+from gatewright.vision.labels import LabelFolder
+from gatewright.vision.scores import FAINTEST
 
 SHIFT, ZOOM, GAIN = 0.15, 0.15, 0.2
 FLIP_CHANCE = 0.25
@@ -31,7 +33,7 @@ class Lessons:
     input: NetworkInput
 
     def frame(self, name: str) -> tuple[Image.Image, Mosaic]:
-        frame = read_frame(self.pictures[name], self.input.channels)
+        frame = read_frame(self.pictures[name], self.input.channels, self.input.preprocess.bit_depth)
         return frame, Mosaic.plan(self.regions, frame.size, self.input.size, self.expansion)
 
     def batches(self, size: int, seed: int) -> Iterator[np.ndarray]:
@@ -63,4 +65,5 @@ def _jostled(mosaic: Mosaic, frame: Size, random: np.random.Generator) -> Mosaic
     extent = (sides(mosaic.cuts) * random.uniform(1 - ZOOM, 1 + ZOOM, (count, 1))).clip(2, frame)
     centre = centres(mosaic.cuts) + extent * random.uniform(-SHIFT, SHIFT, (count, 2))
     centre = centre.clip(extent / 2, frame - extent / 2)
-    return replace(mosaic, cuts=corners_of(np.concatenate([centre, extent], 1)).round().astype(int))
+    cuts = corners_of(np.concatenate([centre, extent], 1)).round().astype(int)
+    return replace(mosaic, cuts=cuts, whole_frame_fit=None)

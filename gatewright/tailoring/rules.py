@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from gatewright.errors import GatewrightError
-from gatewright.inspection.boxes import Boxes
 from gatewright.inspection.mosaic import Mosaic
 from gatewright.passes.tailor import Anatomy
+from gatewright.vision.boxes import Boxes
 
 FINE_END, COARSE_END = 16, 17  # the rules' numbers
 # Label files round their fractions, which must not lift a label of exactly one cell over the limit.

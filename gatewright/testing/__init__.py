@@ -9,7 +9,7 @@ from gatewright.compiler.reference import Session
 from gatewright.passes.equivalence import TOLERANCE, compare_models
 from gatewright.passes.load import ModelSource
 from gatewright.passes.options import InputShape
-from gatewright.pictures import Samples, Source
+from gatewright.samples import Samples, Source
 from gatewright.testing.networks import KINDS, random_cnn
 
 if TYPE_CHECKING:

@@ -19,6 +19,7 @@ from gatewright.passes.assemble import tail_model
 from gatewright.passes.pipeline import Dumps, build_network
 from gatewright.runtime.folder import BuildFolder
 from gatewright.runtime.model_parts import ModelParts
+from gatewright.samples import Samples
 
 CONSTANTS = """<
     int64[1] first = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] last = {-1}, int64[1] far = {-99},
@@ -186,7 +187,8 @@ def test_every_form_of_a_picture_gives_the_codes_that_onnxruntime_does(stream, t
 
     grey = np.random.default_rng(0).integers(0, 256, (40, 31), np.uint8)
     Image.fromarray(grey).save(tmp_path / "b.png")
-    np.testing.assert_array_equal(*codec.encode(grey), *parts.encode(parts.samples(tmp_path / "b.png")[0]))
+    (sample,) = Samples.for_design(tmp_path / "b.png", codec.manifest)
+    np.testing.assert_array_equal(*codec.encode(grey), *parts.encode(sample))
 
 
 def test_bytes_that_are_not_the_codes_go_through_the_head(tmp_path):

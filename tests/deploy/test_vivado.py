@@ -180,7 +180,7 @@ def test_a_core_in_hls_goes_through_vitis_first(tmp_path, vivado, monkeypatch, v
     program.unlink()
     design.bitstream()
 
-    design = detector(design.path, "kv260", pixels_per_clock=1, **options)
+    design = detector(design.path, "kv260", pixels_per_clock=1 / 16, **options)
     with pytest.raises(gatewright.GatewrightError, match="Vitis has not exported this design"):
         design.bitstream()
     monkeypatch.setenv("PATH", "")

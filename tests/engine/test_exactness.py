@@ -109,7 +109,7 @@ def test_a_narrow_yolo_on_the_pynq_preset_takes_the_estimated_cycles(tmp_path, n
     spec.loader.exec_module(yolo := importlib.util.module_from_spec(spec))
     model = getattr(yolo, network)(width=0.125, classes=2, size=64)
     design = gatewright.compile(
-        model, tmp_path / "out", board="pynq-z2", calib=random_samples(model, 2), arch="engine"
+        model, tmp_path / "out", board="pynq-z2", calib=random_samples(model, 2), arch="engine", min_db=0
     )
     result = design.verify(stall=True)
     assert result.ok, result

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from gatewright import GatewrightError
-from gatewright.inspection.boxes import Boxes
-from gatewright.inspection.decoding import Tables, check_rows, rows_of, select
+from gatewright.inspection.decoding import Tables
 from gatewright.inspection.scoring import Scorer
+from gatewright.vision.boxes import Boxes
+from gatewright.vision.rows import check_rows, rows_of, select
 
 SHAPES = [(3, 5, 24), (6, 10, 24)]
 SCALES = np.random.default_rng(0).uniform(0.02, 0.08, 24).astype(np.float32)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gatewright import GatewrightError
-from gatewright.inspection.labels import LabelFolder, format_boxes, read_boxes, read_regions
+from gatewright.vision.labels import LabelFolder, format_boxes, read_boxes, read_regions
 
 CLEAN = "0 0.25 0.5 0.1 0.2\n3 0.75 0.5 0.5 1\n"
 FORMS = {

@@ -10,9 +10,9 @@ from PIL import Image
 
 from gatewright import GatewrightError
 from gatewright.inspection import czs, regions
-from gatewright.inspection.boxes import Boxes, areas, intersect, sides, suppress
-from gatewright.inspection.labels import read_boxes
 from gatewright.inspection.mosaic import Mosaic
+from gatewright.vision.boxes import Boxes, areas, intersect, sides, suppress
+from gatewright.vision.labels import read_boxes
 from inspection.spots import frame, label
 
 FRAME, SIZE = (1600, 1200), (416, 416)

@@ -10,7 +10,8 @@ from gatewright.compiler.reference import run_model
 from gatewright.errors import GatewrightError
 from gatewright.passes import Options, lower, survey
 from gatewright.passes.quantize.rounding import round_weights
-from gatewright.pictures import Preprocess, Samples
+from gatewright.pictures import Preprocess
+from gatewright.samples import Samples
 from gatewright.testing import random_cnn, random_samples, signal_to_error_db
 from passes.builders import between_convs, compiled, floats, model_of, op_names
 
@@ -174,7 +175,6 @@ def test_bad_calibration_data(data, message):
         ((1, 4, 0, 8), "from 1"),
         ((1, 4, 8), "axes"),
         ((1, 5, 8, 8), "channels"),
-        ((2, 4, 8, 8), "batch of 1"),
         ({"z": (1, 4, 8, 8)}, "no input 'z'"),
     ],
 )

@@ -7,7 +7,8 @@ from PIL import Image
 
 from gatewright.compiler.reference import Session, run_model
 from gatewright.passes import Options, lower, opt
-from gatewright.pictures import Preprocess, Samples
+from gatewright.pictures import Preprocess
+from gatewright.samples import Samples
 from gatewright.testing import random_samples
 from passes.builders import LEAST_DB
 

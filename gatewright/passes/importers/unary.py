@@ -51,7 +51,7 @@ class NodeFormula:
 
 @imports(*TABLE_OPS)
 def table(importer: Importer, node: Node) -> View | None:
-    """The same for all channels. It may be spelled out in up to 24 nodes. Becomes a Lookup."""
+    """The same function for all channels. It may be spelled out in up to 24 nodes. Becomes a Lookup."""
     formula = find_formula(importer, node)
     if formula is None:
         raise UnsupportedError("it is not one function of a single tensor, the same for every channel")

@@ -1,8 +1,11 @@
 """Passes on the ONNX model that bring every exporter's output to one form."""
 
+import onnx
+
 from gatewright.passes.base import ModelPass
 from gatewright.passes.options import InputShape
 from gatewright.passes.prepare.clean_up import CleanUp
+from gatewright.passes.prepare.drop_batch import DropBatch
 from gatewright.passes.prepare.drop_expands import DropExpands
 from gatewright.passes.prepare.expand_qonnx import ExpandQonnx
 from gatewright.passes.prepare.expand_qoperators import ExpandQOperators
@@ -21,6 +24,13 @@ def preparation(input_shape: InputShape) -> list[ModelPass]:
         ExpandQonnx(),
         ExpandQOperators(),
         FoldConstants(),
+        DropBatch(input_shape),
         DropExpands(),
         HoistQuantizers(),
     ]
+
+
+def prepared(model: onnx.ModelProto, input_shape: InputShape = None) -> onnx.ModelProto:
+    for step in preparation(input_shape):
+        model = step(model)
+    return model

@@ -18,7 +18,7 @@ MAX_VALUES = 2**28
 
 @dataclass(frozen=True)
 class FixShapes(ModelPass):
-    """Give every input a static shape: the one asked for, or its own with a batch of 1."""
+    """Give every input a static shape: the one asked for, or its own with an open batch set to 1."""
 
     name = "fix-shapes"
     input_shape: InputShape = None
@@ -72,7 +72,9 @@ def _choose_shape(value: onnx.ValueInfoProto, asked: Shape | None) -> Shape:
             raise GatewrightError(
                 f"the input {value.name!r} has the axes {declared}, so {asked} does not fit"
             )
-        return tuple(int(size) for size in asked)
+        # A fixed batch may be built into the model, so only the pass drop-batch can take it out.
+        keeps_batch = len(dims) > 1 and asked[0] == 1 < dims[0].dim_value
+        return (dims[0].dim_value if keeps_batch else int(asked[0]), *map(int, asked[1:])) if asked else ()
     if not value.type.tensor_type.HasField("shape") or any(dim.dim_value <= 0 for dim in dims[1:]):
         raise GatewrightError(
             f"the input {value.name!r} has the shape {declared or '?'}: give its size with --input-shape"

@@ -1,7 +1,7 @@
 """Runs the float network on calibration data, within a fixed budget of time and memory."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,20 +9,18 @@ from gatewright.compiler.ir import Graph, Tensor
 from gatewright.compiler.onnx_builder import OnnxBuilder, int64s
 from gatewright.errors import GatewrightError
 from gatewright.passes.layers import Scaled
-from gatewright.passes.network import Network
+from gatewright.passes.network import Network, trimmed_graph
 from gatewright.passes.protos import session_of
 from gatewright.passes.quantize.tiles import Tile, pick_tiles, tile_graph, variations
-from gatewright.pictures import Samples, change_layout
-from gatewright.progress import Progress
 
 # Work is counted in values computed, with this many multiply-accumulates as one.
 MACS_PER_VALUE = 40
 RANGE_WORK = 3e8
-FIT_WORK = 4e7
-MOST_WORK = 2e10  # A large network may exceed the budgets to see a few frames, but not this.
+FIT_WORK = 1e8
+MOST_WORK = 1e10  # A large network may exceed the budgets to see a few frames, but not this.
 HUGE = 1e30
 MOST_VALUES_HELD, LARGEST_TENSOR = 2**26, 2**27
-FEWEST_FOR_RANGES, FEWEST_FOR_FIT, MOST_TILES = 24, 8, 512
+FEWEST_FOR_RANGES, FEWEST_FOR_FIT, MOST_TILES = 96, 8, 512
 VARIED_TILES = 8  # Fewer tiles than this are made up to it with variations.
 
 
@@ -38,6 +36,21 @@ class Calibration:
     pixels: dict[str, int]  # of each tensor in one tile
     inputs: list[np.ndarray]
     not_finite: list[str]  # tensors that held NaN or infinity, as noise can cause
+    families: list[list[Tile]]  # each tile with its variations
+
+    def seen(self, tensor: Tensor) -> np.ndarray:
+        """The least and the greatest value of each channel."""
+        return np.array([self.lows[tensor.name].min(axis=0), self.highs[tensor.name].max(axis=0)])
+
+    def updated(self, network: Network, changed: Collection[str]) -> "Calibration":
+        """For a rewritten network, in which the tensors of these names are new or different."""
+        graph = tile_graph(network.graph)
+        tensors = [tensor for tensor in graph.tensors() if tensor.name in changed]
+        lows, highs = _extremes(
+            Graph(graph.inputs, trimmed_graph([], graph.ops, tensors).ops), self.families, network.opset
+        )
+        pixels = {tensor.name: tensor.pixels for tensor in graph.tensors()}
+        return replace(self, lows=self.lows | lows, highs=self.highs | highs, pixels=pixels)
 
     def is_blank(self, tensor: Tensor) -> bool:
         """Whether it has one colour everywhere or, if it is a vector, one value."""
@@ -45,11 +58,8 @@ class Calibration:
         return bool(np.all(self.lows[tensor.name].min(axis) == self.highs[tensor.name].max(axis)))
 
 
-def frames_of(samples: Samples, network: Network, progress: Progress) -> Iterator[Tile]:
-    for index, sample in enumerate(samples):
-        if index % 100 == 0:
-            progress(f"reading calibration sample {index + 1} of {len(samples)}")
-        yield tuple(change_layout(sample[entry.name], entry.layout, "CHW") for entry in network.inputs)
+def work_of(graph: Graph) -> float:
+    return sum(tensor.size for tensor in graph.tensors()) + graph.macs / MACS_PER_VALUE
 
 
 def calibrate(network: Network, frames: Iterable[Tile], count: int) -> Calibration:
@@ -60,7 +70,7 @@ def calibrate(network: Network, frames: Iterable[Tile], count: int) -> Calibrati
             f"at this input size a tensor has {max(values):,} values, and a model that works on whole frames "
             f"can have {LARGEST_TENSOR:,}: give --input-shape a smaller size"
         )
-    work = sum(values) + graph.macs / MACS_PER_VALUE
+    work = work_of(graph)
 
     def affordable(budget: float, fewest: int, held: int) -> int:
         return max(
@@ -70,7 +80,8 @@ def calibrate(network: Network, frames: Iterable[Tile], count: int) -> Calibrati
     wanted = affordable(RANGE_WORK, FEWEST_FOR_RANGES, values[0])
     tiles, typical = pick_tiles(frames, count, graph, wanted)
     copies = max(min(VARIED_TILES, wanted) // len(tiles), 1)
-    lows, highs = _extremes(graph, [variations(tile, copies) for tile in tiles], network.opset)
+    families = [variations(tile, copies) for tile in tiles]
+    lows, highs = _extremes(graph, families, network.opset)
     # A reduction over nothing but NaN gives the largest float.
     not_finite = [name for name in highs if not (np.abs([lows[name], highs[name]]) < HUGE).all()]
     for name in not_finite:
@@ -83,9 +94,8 @@ def calibrate(network: Network, frames: Iterable[Tile], count: int) -> Calibrati
     spread = np.linspace(0, typical - 1, wanted - len(strongest)).astype(int)
     chosen = range(len(tiles)) if len(tiles) <= wanted else np.union1d(strongest, spread)
     inputs = [np.stack(parts) for parts in zip(*(tiles[index] for index in chosen), strict=True)]
-    return Calibration(
-        lows, highs, {tensor.name: tensor.pixels for tensor in graph.tensors()}, inputs, not_finite
-    )
+    pixels = {tensor.name: tensor.pixels for tensor in graph.tensors()}
+    return Calibration(lows, highs, pixels, inputs, not_finite, families)
 
 
 def _extremes(
@@ -108,7 +118,7 @@ def _extremes(
     tiles = [tile for family in families for tile in family]
     feeds = [{t.name: part[None] for t, part in zip(graph.inputs, tile, strict=True)} for tile in tiles]
     session = session_of(builder, feeds[0], reductions.values(), opset, optimise=True)
-    results = [session.run(feed) for feed in feeds]
+    results = list(session.run_all(feeds))
 
     def by_family(kind: str, name: str) -> np.ndarray:
         values = np.array([result[reductions[kind, name]] for result in results], np.float64)

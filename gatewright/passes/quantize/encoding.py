@@ -9,6 +9,7 @@ from gatewright.compiler.onnx_builder import OnnxBuilder
 from gatewright.passes.layers import Activation, channel_constant, is_uniform
 
 TOP_CODE = (1 << MAX_BITS) - 1
+FEW_CODES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,9 @@ class Encoding:
     def spanning(cls, low: np.ndarray, high: np.ndarray) -> "Encoding":
         # The floor keeps a constant's zero point inside what float32 and the accumulators hold.
         scale = np.maximum(high - low, np.maximum(np.abs(high) * 2**-12, 1e-20)) / TOP_CODE
-        return cls(scale, np.rint(-low / scale))
+        # The small dip of a SiLU holds most of its values, so it must not be rounded away.
+        below = -low / scale
+        return cls(scale, np.where((below > 0) & (below < FEW_CODES), np.ceil(below - 1e-3), np.rint(below)))
 
     @classmethod
     def of_rounding(cls, rounding: Activation, channels: int) -> "Encoding":

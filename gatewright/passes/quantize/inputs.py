@@ -7,6 +7,7 @@ import numpy as np
 
 from gatewright.compiler.ir import Graph, Op, Tensor
 from gatewright.compiler.onnx_builder import OnnxBuilder
+from gatewright.errors import GatewrightError
 from gatewright.passes import layers
 from gatewright.passes.network import Boundary, users_of
 from gatewright.passes.quantize.calibration import Calibration
@@ -15,12 +16,29 @@ from gatewright.pictures import Preprocess
 
 LEAST_SHARE_OF_RANGE = 0.5
 BYTES_SLACK = 0.05
+DARKEST, OVERSHOOT = 1 / 16, 0.25  # as shares of the pixels' range, for arrays to pass as pictures
 
 
 def own_quantizer(graph: Graph, tensor: Tensor) -> layers.Affine | None:
     """The source model's quantizer of an input, which then runs on the host."""
     first, *others = users_of(graph)[tensor]
     return first if _is_quantizer(first) and not others else None
+
+
+def is_quantized_first(graph: Graph, tensor: Tensor) -> bool:
+    """Whether an input meets a quantizer on every path, before any arithmetic."""
+    return (
+        all(
+            _is_quantizer(layer)
+            or (
+                not isinstance(layer, layers.Scaled | layers.Function)
+                and is_quantized_first(graph, layer.output)
+            )
+            for layer in graph.ops
+            if tensor in layer.inputs
+        )
+        and tensor not in graph.outputs
+    )
 
 
 def _is_quantizer(layer: Op) -> TypeGuard[layers.Affine]:
@@ -83,6 +101,23 @@ def suits(encoding: Encoding, calibration: Calibration, name: str, data: np.ndar
     if low.min() < -0.5 or high.max() > TOP_CODE + 0.5:
         return False
     codes = np.moveaxis(data, 1, -1) / encoding.scale + encoding.zero
-    return bool(
-        (high - low).min() >= LEAST_SHARE_OF_RANGE * TOP_CODE or np.abs(codes - np.rint(codes)).max() < 0.01
-    )
+    is_on_grid = np.abs(codes - np.rint(codes)).max() < 0.01 and ((high == low) | (high - low > 0.5)).all()
+    return bool((high - low).min() >= LEAST_SHARE_OF_RANGE * TOP_CODE or is_on_grid)
+
+
+def preprocess_behind(asked: Preprocess, seen: np.ndarray) -> Preprocess:
+    """How pictures give the values of calibration arrays, whose ends in each channel are `seen`."""
+    raw = replace(asked, mean=(0,), std=(1,))
+    for preprocess in (asked, raw) if asked.is_default else (asked,):
+        mean, std = preprocess.per_channel(seen.shape[1])
+        low, high = (seen * std + mean) / TOP_CODE
+        is_inside = low.min() >= -OVERSHOOT and high.max() <= 1 + OVERSHOOT
+        if is_inside and (high - low).max() >= (LEAST_SHARE_OF_RANGE if preprocess is raw else DARKEST):
+            return preprocess
+    if not asked.is_default and not is_inside:
+        raise GatewrightError(
+            f"the calibration arrays have values from {seen.min():.4g} to {seen.max():.4g}, which no picture "
+            "gives with this --mean and --std. An array of floats holds what the model takes: normalise it, "
+            "or save pixels as uint8"
+        )
+    return replace(asked, is_known=False)

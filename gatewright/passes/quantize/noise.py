@@ -11,9 +11,11 @@ from gatewright.passes.quantize.tiles import Tile
 GRAINS = (1, 2, 4, 16)
 
 
-def noise_frames(inputs: Sequence[Tensor], encodings: Sequence[Encoding], count: int) -> Iterator[Tile]:
+def noise_frames(
+    inputs: Sequence[Tensor], encodings: Sequence[Encoding], count: int, seed: int = 0
+) -> Iterator[Tile]:
     """Seeded codes in blocks of several sizes, since most filters barely answer to white noise."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     for index in range(count):
         grain = GRAINS[index % len(GRAINS)]
         frame = []

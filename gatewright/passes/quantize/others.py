@@ -68,21 +68,16 @@ def _whole_taps(taps: Taps, limit: int) -> Taps:
 
 
 def quantize_function(state: State, layer: layers.Function) -> Coded:
-    source = state.coded[layer.inputs[0]]
-    if not source.encoding.is_uniform:
-        source = recode(state, source)
-    encoding = state.encoding_for(layer)
+    source, encoding = state.coded[layer.inputs[0]], state.encoding_for(layer)
     codes = np.minimum(np.arange(source.tensor.max_code + 1), source.encoding.top)
-    points = source.encoding.select(np.zeros(1, int)).decode(codes).ravel()
-    values = run_formula(layer.formula, points, state.network.opset).astype(np.float64)
-    # Codes outside the function's domain take the result of the nearest one inside.
-    defined = np.flatnonzero(~np.isnan(values))
-    values = (
-        values[defined[np.abs(np.subtract.outer(codes, defined)).argmin(axis=1)]]
-        if defined.size
-        else codes * 0.0
-    )
-    table = encoding.select(np.zeros(1, int)).code_of(values).astype(np.uint8)
+    points = source.encoding.decode(codes)[None]
+    values = run_formula(layer.formula, points, state.network.opset)[0, :, 0].astype(np.float64)
+    for row in values if np.isnan(values).any() else ():
+        # Codes outside the function's domain take the result of the nearest one inside.
+        defined = np.flatnonzero(~np.isnan(row))
+        row[:] = row[defined[np.abs(codes[:, None] - defined).argmin(axis=1)]] if defined.size else 0
+    table = encoding.code_of(values.T).T.astype(np.uint8)
+    table = table[0] if (table == table[0]).all() else table
     return state.emit(
         ops.Lookup(layer.name, (source.tensor,), table, max(encoding.top.bit_length(), 1)), encoding
     )

@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import onnx
 
 from gatewright.compiler.ir import Graph, Tensor
 from gatewright.passes import layers
+from gatewright.passes.assemble import assemble
 from gatewright.passes.network import Network, trimmed_graph
 from gatewright.passes.quantize import inputs, others
 from gatewright.passes.quantize.calibration import Calibration
 from gatewright.passes.quantize.conv import quantize_conv
 from gatewright.passes.quantize.encoding import Coded, Encoding
 from gatewright.passes.quantize.execute import run_formula, run_op
-from gatewright.passes.quantize.ranges import choose_ranges
-from gatewright.passes.quantize.sharing import choose_encodings
 from gatewright.passes.quantize.state import State
 from gatewright.passes.quantize.sums import quantize_affine, quantize_sum
 from gatewright.progress import Progress, silent
@@ -30,8 +30,6 @@ QUANTIZERS: dict[type, Callable[[State, Any], Coded]] = {
     layers.Resample: others.quantize_resample,
     layers.Function: others.quantize_function,
 }
-MOST_VALUES_COMPARED = 2**20
-EXACT_DB = 200.0
 
 
 @dataclass
@@ -40,34 +38,36 @@ class Quantized:
     encoders: list[layers.Formula]  # from each real input to its codes
     inputs: list[Coded]
     outputs: list[Coded]  # one for each of the network's
-    signal_to_error_db: dict[str, float]
+    coded: dict[str, Coded]  # by the name of each float tensor
     rounded: list[str]  # tensors whose codes are not the source model's own values
+
+    def model(self, network: Network) -> onnx.ModelProto:
+        """`quantized.onnx`."""
+        return assemble(network, self.graph, self.encoders, [coded.decode_onnx for coded in self.outputs])
 
 
 def quantize(
     network: Network,
     calibration: Calibration,
     given: Sequence[Encoding | None],
-    margin: float = 1.0,
+    planned: dict[Tensor, Encoding],
     fits_weights: bool = True,
     progress: Progress = silent,
 ) -> Quantized:
-    """`given` has the encoding of each input, or None to choose it from the data."""
+    """`given` has the encoding of each input, or None for the one in `planned`."""
     graph = network.graph
-    state = State(network, choose_encodings(graph, choose_ranges(network, calibration, margin)), fits_weights)
+    state = State(network, planned, fits_weights)
     entries = [_enter(state, *entry) for entry in zip(graph.inputs, calibration.inputs, given, strict=True)]
     uses = Counter(tensor for layer in graph.ops for tensor in layer.inputs) + Counter(graph.outputs)
-    report = {}
     for index, layer in enumerate(graph.ops):
         if index % 20 == 0:
             progress(f"quantizing layer {index + 1} of {len(graph.ops)}")
         if layer.output not in state.coded:
             state.coded[layer.output] = QUANTIZERS.get(type(layer), others.quantize_movement)(state, layer)
-        real = state.real[layer.output] = run_op(layer, [state.real[t] for t in layer.inputs], network.opset)
+        state.real[layer.output] = run_op(layer, [state.real[t] for t in layer.inputs], network.opset)
         result = state.coded[layer.output]
         if not result.encoding.is_exact and all(state.coded[t].encoding.is_exact for t in layer.inputs):
             state.rounded.append(layer.name)
-        report[result.tensor.name] = _signal_to_error(real, state.codes[result.tensor], result.encoding)
         uses.subtract(layer.inputs)
         state.real = {tensor: data for tensor, data in state.real.items() if uses[tensor]}
         state.codes = {(codes := state.coded[tensor].tensor): state.codes[codes] for tensor in state.real}
@@ -82,7 +82,8 @@ def quantize(
         (coded.tensor for coded in entering), state.ops, (coded.tensor for coded in outputs)
     )
     integer.verify()
-    return Quantized(integer, [encoder for _, encoder in entries], entering, outputs, report, state.rounded)
+    coded = {tensor.name: result for tensor, result in state.coded.items()}
+    return Quantized(integer, [encoder for _, encoder in entries], entering, outputs, coded, state.rounded)
 
 
 def _enter(
@@ -103,19 +104,3 @@ def _enter(
     state.coded[tensor], state.real[tensor] = coded, data
     state.codes[coded.tensor] = run_formula(encoder, data, state.network.opset)
     return coded, encoder
-
-
-def _signal_to_error(real: np.ndarray, codes: np.ndarray, encoding: Encoding) -> float:
-    every = np.s_[:, :, :: real.size // MOST_VALUES_COMPARED + 1]
-    # A range covers the calibration data, except where it is cut on purpose because what follows is flat.
-    wanted = np.nan_to_num(real[every]).clip(
-        *(bound[:, None, None].astype(np.float32) for bound in encoding.bounds)
-    )
-    signal, error = (
-        np.square(v, dtype=np.float64).sum() for v in (wanted, encoding.decode(codes[every]) - wanted)
-    )
-    return (
-        round(float(np.clip(10 * np.log10(max(signal, 1e-30) / error), -EXACT_DB, EXACT_DB)), 2)
-        if error
-        else EXACT_DB
-    )

@@ -39,6 +39,13 @@ def requantizer(
     exact = activation.rounds
     ratio = step / encoding.scale
     slopes = [ratio] if activation.slope is None else [ratio, ratio * activation.slope]
+    # Where one count of the sum spans all codes, as under a dead channel's tiny scale, only its sign matters.
+    span = 2.0 ** (encoding.top.bit_length() + 1)
+    is_switch = ratio > 2 * span
+    switch_bias, switch_zero = _switch(offset / step - centre, ratio, encoding)
+    slopes = [np.where(np.abs(slope) > 2 * span, np.sign(slope) * span, slope) for slope in slopes]
+    ratio = slopes[0]
+    offset = np.where(is_switch, centre * ratio * encoding.scale, offset)
     digits, bits = (EXACT_DIGITS, EXACT_MULTIPLIER_BITS) if exact else (digits, MULTIPLIER_BITS)
     # Ratios far apart, as of a dead channel beside a live one, are worth a longer multiplier.
     bits = min(max(bits, int(np.log2(np.abs(slopes).max() / ratio.min())) + 3), MOST_MULTIPLIER_BITS)
@@ -61,17 +68,24 @@ def requantizer(
     has_ties = exact and not activation.ties_up and bool(is_whole(bias).all())
     # A fraction added to a sum breaks every tie upwards, so rounding it down and ties up is exact.
     is_shift = exact and not has_ties and (np.log2(ratio) % 1 == 0) & (ratio < 1) & ~is_whole(bias)
-    bias = np.where(is_shift, np.floor(bias), np.rint(bias)).clip(-2 * LARGEST_BIAS, 2 * LARGEST_BIAS)
+    bias = np.where(is_switch, switch_bias, np.where(is_shift, np.floor(bias), np.rint(bias)))
     return Requantize(
-        bias.astype(np.int64),
+        bias.clip(-2 * LARGEST_BIAS, 2 * LARGEST_BIAS).astype(np.int64),
         multipliers[0],
         shift,
-        zero.astype(np.int64),
+        np.where(is_switch, switch_zero, zero).astype(np.int64),
         int(encoding.code_of(activation.low).min()),
         int(encoding.code_of(activation.high).max()),
         multipliers[1] if len(multipliers) > 1 else None,
         has_ties and shift > 0,
     )
+
+
+def _switch(bias: np.ndarray, ratio: np.ndarray, encoding: Encoding) -> tuple[np.ndarray, np.ndarray]:
+    """The whole bias that brings the one sum between the codes' ends to 0, and the code of that sum."""
+    whole = np.rint(bias)
+    rest = np.where(is_whole(bias), 0, bias - whole)
+    return whole, np.rint(encoding.zero + rest * ratio).clip(-1, encoding.top + 1)
 
 
 def _fixed_point(ratios: np.ndarray, digits: int, bits: int) -> tuple[np.ndarray, int]:

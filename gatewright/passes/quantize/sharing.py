@@ -5,7 +5,7 @@ import numpy as np
 from gatewright.compiler import ops
 from gatewright.compiler.ir import Graph, Op, Tensor
 from gatewright.passes import layers
-from gatewright.passes.quantize.encoding import TOP_CODE, Encoding
+from gatewright.passes.quantize.encoding import FEW_CODES, TOP_CODE, Encoding
 from gatewright.passes.quantize.ranges import Range
 
 
@@ -35,7 +35,7 @@ def choose_encodings(graph: Graph, ranges: dict[Tensor, Range]) -> dict[Tensor, 
     low, high = (np.concatenate([getattr(ranges[t], end) for t in sources]) for end in ("low", "high"))
     # Channels with one label share a scale and a zero point, or only a zero point.
     scale_label, zero_label = np.arange(ends[-1]), np.arange(ends[-1])
-    is_padded = np.zeros(ends[-1], bool)
+    is_padded, is_clipped, is_factor = np.zeros((3, ends[-1]), bool)
 
     for layer in graph.ops:
         read = np.concatenate([ids[tensor] for tensor in layer.inputs])
@@ -44,10 +44,11 @@ def choose_encodings(graph: Graph, ranges: dict[Tensor, Range]) -> dict[Tensor, 
             ids[layer.output] = choices[0]
             for merged in choices.T if len(choices) > 1 else ():
                 _join(scale_label, merged)
-        if isinstance(layer, layers.Function):
-            _join(scale_label, read)
-        if isinstance(layer, layers.Function) or _clips_off_zero(layer):
+        if _clips_off_zero(layer):
             _join(scale_label, ids[layer.output])
+            is_clipped[ids[layer.output]] = True
+        if isinstance(layer, layers.Product):
+            is_factor[read] = True
         if isinstance(layer, layers.Conv | layers.Patches) and max(layer.window.pads) > 0:
             fill = layer.fill if isinstance(layer, layers.Patches) else 0
             low[read], high[read] = np.minimum(low[read], fill), np.maximum(high[read], fill)
@@ -63,10 +64,16 @@ def choose_encodings(graph: Graph, ranges: dict[Tensor, Range]) -> dict[Tensor, 
         is_padded[members] = is_padded[members].any()
         _join(zero_label, members)
     free = Encoding.spanning(low, high)
-    scale, zero = free.scale, free.zero
+    # A bound that keeps a Log or a Div defined must be met exactly. Only a product needs a whole zero point.
+    is_beside_zero = (low * high > 0) & (np.minimum(np.abs(low), np.abs(high)) < FEW_CODES * free.scale)
+    scale, zero = (
+        free.scale,
+        np.where((is_clipped | is_beside_zero) & ~is_factor, -low / free.scale, free.zero),
+    )
     for tensor in sources:
         if ranges[tensor].is_centred:
-            zero[scale_label == scale_label[ids[tensor][0]]] = np.floor(-low / scale)[ids[tensor][0]] + 0.5
+            alike = np.isin(scale_label, scale_label[ids[tensor]])
+            zero[alike] = np.floor(-low / scale)[alike] + 0.5
     for label in np.unique(zero_label[is_padded]):
         members = zero_label == label
         scale[members], zero[members] = _around_one_zero(low[members], high[members])

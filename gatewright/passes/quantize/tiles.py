@@ -1,7 +1,6 @@
 """Picks a bounded set of tiles from any amount of calibration data."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from fractions import Fraction
 from itertools import product
 from math import ceil, lcm
@@ -10,6 +9,7 @@ import numpy as np
 
 from gatewright.compiler import ops
 from gatewright.compiler.ir import Graph, Tensor
+from gatewright.errors import InvalidGraphError
 from gatewright.passes.layers import Resample
 
 Tile = tuple[np.ndarray, ...]  # a [channels, height, width] array for each input of the graph
@@ -25,7 +25,7 @@ def _can_tile(graph: Graph) -> bool:
     )
 
 
-def tile_graph(graph: Graph) -> Graph:
+def tile_graph(graph: Graph, smallest: int = SMALLEST_TILE) -> Graph:
     """The graph at the size of a tile: a few times what one output sees, and aligned as the frame is."""
     if not _can_tile(graph):
         return graph
@@ -33,16 +33,12 @@ def tile_graph(graph: Graph) -> Graph:
     sizes = []
     for axis, size in enumerate(source.shape[:2]):
         reach, period = _reach_and_period(graph, axis)
-        wanted = max(SMALLEST_TILE, 3 * reach)
+        wanted = max(smallest, 3 * reach)
         sizes.append(size if size < 2 * wanted else size - (size - wanted) // period * period)
-    tensors = {source: replace(source, height=sizes[0], width=sizes[1])}
-    small = Graph([tensors[source]])
-    for op in graph.ops:
-        if len({tensors[tensor].shape[:2] for tensor in op.inputs}) > 1:
-            return graph  # Branches at different strides met only at the frame's own size.
-        tensors[op.output] = small.add(replace(op, inputs=tuple(tensors[tensor] for tensor in op.inputs)))
-    small.outputs = [tensors[tensor] for tensor in graph.outputs]
-    return small
+    try:
+        return graph.resized(*sizes)
+    except InvalidGraphError:
+        return graph  # Branches at different strides met only at the frame's own size.
 
 
 def _reach_and_period(graph: Graph, axis: int) -> tuple[int, int]:
@@ -70,7 +66,7 @@ def pick_tiles(samples: Iterable[Tile], count: int, graph: Graph, wanted: int) -
     extremes: list[list[tuple[float, tuple[int, int], Tile]]] = [[] for _ in _EXTREMES]
     places = set()
     for index, sample in enumerate(samples):
-        tiles = _cut(sample, graph)
+        tiles = cut_into_tiles(sample, graph)
         share = (index + 1) * wanted // count - index * wanted // count
         for place in random.permutation(len(tiles))[:share].tolist():
             typical.append(_copy(tiles[place]))
@@ -87,16 +83,16 @@ def pick_tiles(samples: Iterable[Tile], count: int, graph: Graph, wanted: int) -
     return [*typical, *unusual.values()], len(typical)
 
 
-def variations(tile: Tile, count: int) -> list[Tile]:
+def variations(tile: Tile, count: int, seed: int = 0) -> list[Tile]:
     """The tile, then copies of it that are flipped and rolled, which put its features in other places."""
-    random, found = np.random.default_rng(0), [tile]
+    random, found = np.random.default_rng(seed), [tile]
     for index in range(1, count):
         flipped, shift = np.s_[:, :: (-1) ** (index // 2), :: (-1) ** index], random.random(2)
         found.append(tuple(np.roll(p[flipped], (shift * p.shape[1:]).astype(int), (1, 2)) for p in tile))
     return found
 
 
-def _cut(sample: Tile, graph: Graph) -> list[Tile]:
+def cut_into_tiles(sample: Tile, graph: Graph) -> list[Tile]:
     if len(sample) > 1:
         return [sample]
     (frame,), (height, width, _) = sample, graph.inputs[0].shape

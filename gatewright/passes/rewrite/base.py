@@ -15,7 +15,7 @@ from gatewright.passes.assemble import float_model
 from gatewright.passes.base import ModelPass
 from gatewright.passes.host_split import refusal, split_model
 from gatewright.passes.network import Network, trimmed_graph
-from gatewright.passes.prepare import preparation
+from gatewright.passes.prepare import prepared
 
 
 class Links:
@@ -69,9 +69,7 @@ class Rewrite(ModelPass):
 
 
 def import_network(model: onnx.ModelProto) -> Network:
-    for step in preparation(None):
-        model = step(model)
-    split = split_model(model)
+    split = split_model(prepared(model))
     if split.refused:
         raise refusal(split.refused)
     return split.network

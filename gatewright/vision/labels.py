@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from gatewright.errors import GatewrightError
-from gatewright.inspection.boxes import Boxes, centres
-from gatewright.inspection.files import as_text
+from gatewright.files import as_text
+from gatewright.vision.boxes import Boxes, centres
 
 MAX_FILE_BYTES = 2**20
 MAX_CLASS = 2**31 - 1
@@ -20,17 +20,19 @@ COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")  # but not a spreadsheet's #N/A
 NO_BOXES = Boxes.from_rows([])
 
 
-def read_boxes(path: str | Path) -> Boxes:
-    path = Path(path)
+def read_text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise GatewrightError(f"{path} is larger than 1 MiB, the limit for a region or label file.")
-        text = path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise GatewrightError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeError as error:
         raise GatewrightError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    lines = (re.findall(r'[^\s,;"]+', COMMENT.sub("", line)) for line in text.split("\n"))
+
+
+def read_boxes(path: str | Path) -> Boxes:
+    lines = (re.findall(r'[^\s,;"]+', COMMENT.sub("", line)) for line in read_text(Path(path)).split("\n"))
     return Boxes.from_rows(
         [_row(fields, f"{path}, line {number}") for number, fields in enumerate(lines, 1) if fields]
     )
@@ -99,9 +101,12 @@ class LabelFolder:
         path = self._files.get(_stem(picture))
         return read_boxes(path) if path else NO_BOXES
 
+    def names_any(self, pictures: list[str]) -> bool:
+        return any(_stem(picture) in self._files for picture in pictures)
+
     def check_against(self, pictures: list[str]) -> None:
         """Refuses another data set's labels, by which every part would seem good."""
-        if not any(_stem(picture) in self._files for picture in pictures):
+        if not self.names_any(pictures):
             raise GatewrightError(f"No file in {self.path} is named after a frame, as a.txt is after a.jpg.")
 
 
@@ -113,6 +118,14 @@ def subfolder(folder: str | Path, name: str) -> Path:
             f"{folder} is not a folder." if folder.exists() else f"{folder} does not exist."
         )
     return folder / name if (folder / name).is_dir() else folder
+
+
+def beside(path: Path, old: str, new: str) -> Path:
+    """The path with its last folder called `old` renamed."""
+    parts = list(path.parts)
+    if old in parts:
+        parts[len(parts) - 1 - parts[::-1].index(old)] = new
+    return Path(*parts)
 
 
 def _stem(picture: str) -> str:

@@ -1,17 +1,17 @@
 """Boxes, as rows of (left, top, right, bottom), with their classes and scores."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from gatewright.errors import GatewrightError
-
-Size = tuple[int, int]  # width, height
+from gatewright.pictures import Size
 
 MAX_SIDE = 16_384
 SAME_DEFECT = 0.5  # the share of the smaller box that two views of one defect have in common
 AREA_EXPONENT = 0.25
+SAME_OBJECT = 0.65  # the IoU at which COCO results are usually suppressed
 
 
 @dataclass(frozen=True)
@@ -90,15 +90,31 @@ def suppress(found: Boxes) -> Boxes:
     Plain NMS would keep the fragment that a neighbouring region sees of a defect, since its IoU with the
     whole is low. So overlap is measured against the smaller box, and a larger box ranks a little higher.
     """
+    ranks = found.scores * areas(found.corners) ** AREA_EXPONENT
+    return _greedy(found, ranks, lambda common, best, others: common > SAME_DEFECT * np.minimum(best, others))
+
+
+def non_max_suppression(found: Boxes) -> Boxes:
+    """The usual kind, by IoU within each class."""
+    return _greedy(
+        found, found.scores, lambda common, best, others: common > SAME_OBJECT * (best + others - common)
+    )
+
+
+def _greedy(
+    found: Boxes, ranks: np.ndarray, repeats: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+) -> Boxes:
+    """`repeats` takes the area that boxes share with a better one, its area, and theirs."""
     if len(found) < 2:
         return found
-    found = found[np.argsort(-found.scores * areas(found.corners) ** AREA_EXPONENT, kind="stable")]
+    found = found[np.argsort(-ranks, kind="stable")]
     area = areas(found.corners)
     waiting, kept = np.arange(len(found)), []
     while len(waiting):
         best, waiting = waiting[0], waiting[1:]
         kept.append(best)
-        common = areas(intersect(found.corners[best], found.corners[waiting]))
-        is_repeat = common > SAME_DEFECT * np.minimum(area[best], area[waiting])
+        is_repeat = repeats(
+            areas(intersect(found.corners[best], found.corners[waiting])), area[best], area[waiting]
+        )
         waiting = waiting[~is_repeat | (found.classes[waiting] != found.classes[best])]
     return found[np.array(kept)[np.argsort(-found.scores[kept], kind="stable")]]

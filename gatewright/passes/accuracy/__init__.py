@@ -1,0 +1,1 @@
+"""How much of the source model is left in `quantized.onnx`."""

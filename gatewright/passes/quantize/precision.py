@@ -1,0 +1,134 @@
+"""Plans each tensor's encoding: finer where the outputs suffer from rounding, and wider where they do not."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gatewright.compiler.ir import Graph, Tensor
+from gatewright.compiler.onnx_builder import OnnxBuilder
+from gatewright.passes.layers import Activation, Function
+from gatewright.passes.network import Network, trimmed_graph, users_of
+from gatewright.passes.protos import session_of
+from gatewright.passes.quantize import splitting
+from gatewright.passes.quantize.calibration import Calibration
+from gatewright.passes.quantize.encoding import Encoding
+from gatewright.passes.quantize.ranges import SURE_LOGIT, choose_ranges, is_final, is_probability
+from gatewright.passes.quantize.readers import host_readers
+from gatewright.passes.quantize.sensitivity import Sensitivity
+from gatewright.passes.quantize.sharing import choose_encodings
+from gatewright.passes.quantize.tiles import tile_graph
+from gatewright.progress import Progress
+
+# Noise is a ratio of powers at the hardware's outputs.
+TOLERATED_NOISE = 10**-1.9  # Above it, the loudest sources are split.
+WORTH_SPLITTING = 10**-2.5  # from one tensor
+PROBED_CANDIDATES = 6  # The first ones, since rounding weighs most where few channels carry the picture.
+MOST_GROWTH = 1.4  # of the multiply-accumulates, and of the values in all layers
+# The noise up to which a detector's ranges widen, after calibration with and without sure detections.
+NOISE_WITH_DETECTIONS, NOISE_WITHOUT = 10**-3.0, 10**-2.0
+FEWEST_DETECTIONS, RARE_LOGIT = 3, -2.0
+STAGES, MOST_HEADROOM = 4, 3.0
+
+
+@dataclass(frozen=True)
+class Plan:
+    network: Network
+    calibration: Calibration
+    encodings: dict[Tensor, Encoding]
+    split: tuple[str, ...] = ()  # tensors with two codes for each value
+
+    @staticmethod
+    def of(network: Network, calibration: Calibration, headroom: Mapping[str, float]) -> "Plan":
+        ranges = choose_ranges(network, calibration, headroom)
+        return Plan(network, calibration, choose_encodings(network.graph, ranges))
+
+
+def plan_precision(network: Network, calibration: Calibration, progress: Progress) -> Plan:
+    plan = Plan.of(network, calibration, {})
+    if network.is_quantized or len(network.graph.ops) < 2:
+        return plan
+    progress("measuring what rounding costs")
+    probe = Sensitivity(tile_graph(network.graph), plan.encodings, calibration.inputs, network.opset)
+    noise = probe.noise(probe.maps)
+    if noise > TOLERATED_NOISE:
+        return _with_splits(plan, probe)
+    headroom = _headroom(network, calibration, probe, noise)
+    return Plan.of(network, calibration, headroom) if headroom else plan
+
+
+def _with_splits(plan: Plan, probe: Sensitivity) -> Plan:
+    network, calibration = plan.network, plan.calibration
+    noises = {
+        candidate.result.name: probe.noise({layer.name for layer in candidate.layers})
+        for candidate in splitting.candidates(network.graph)[:PROBED_CANDIDATES]
+    }
+    names, changed = list[str](), set[str]()
+    for name in sorted(noises, key=noises.__getitem__, reverse=True):
+        found = [each for each in splitting.candidates(network.graph) if each.result.name == name]
+        if not found or noises[name] < WORTH_SPLITTING:
+            continue
+        wider = splitting.split(network, found[0], splitting.core_of(_sums(network, calibration, found[0])))
+        if (_size(wider.graph) <= MOST_GROWTH * _size(plan.network.graph)).all():
+            changed |= {layer.name for layer in wider.graph.ops if layer not in network.graph.ops}
+            network, names = wider, [*names, name]
+    if not names:
+        return plan
+    return replace(Plan.of(network, calibration.updated(network, changed), {}), split=tuple(names))
+
+
+def _size(graph: Graph) -> np.ndarray:
+    return np.array([graph.macs, sum(tensor.size for tensor in graph.tensors())])
+
+
+def _sums(network: Network, calibration: Calibration, candidate: splitting.Candidate) -> np.ndarray:
+    """The candidate's convolution on the calibration tiles, before its activation."""
+    graph, builder = network.graph, OnnxBuilder(network.taken_names)
+    sized = tile_graph(graph)
+    conv = next(layer for layer in sized.ops if layer.name == candidate.conv.name)
+    for layer in trimmed_graph([], sized.ops, conv.inputs).ops:
+        builder.node("Identity", layer.to_onnx(builder), output=layer.name)
+    result = replace(conv, activation=Activation()).to_onnx(builder)  # type: ignore[call-arg]
+    feeds = [
+        {tensor.name: part[None] for tensor, part in zip(graph.inputs, tile, strict=True)}
+        for tile in zip(*calibration.inputs, strict=True)
+    ]
+    session = session_of(builder, feeds[0], [result], network.opset)
+    return np.concatenate([values[result] for values in session.run_all(feeds)])
+
+
+def _headroom(
+    network: Network, calibration: Calibration, probe: Sensitivity, noise: float
+) -> dict[str, float]:
+    """What a detector finds drives its features far beyond the background, and the data may not show it."""
+    peaks = [
+        calibration.highs[name][:, is_rare].max(axis=1)
+        for name, is_score in _score_channels(network).items()
+        if name in probe.exact
+        and (is_rare := is_score & (probe.exact[name].mean(axis=(0, 2, 3)) < RARE_LOGIT)).any()
+    ]
+    if not peaks:
+        return {}
+    detections = np.count_nonzero(np.max(peaks, axis=0) > SURE_LOGIT)
+    spare = (NOISE_WITH_DETECTIONS if detections >= FEWEST_DETECTIONS else NOISE_WITHOUT) - noise
+    stages = (
+        [stage.tolist() for stage in np.array_split(probe.maps, STAGES) if len(stage)] if spare > 0 else []
+    )
+    headroom: dict[str, float] = {}
+    for stage in stages:
+        factor = np.sqrt(1 + spare / len(stages) / max(probe.noise(stage), 1e-12))
+        headroom |= dict.fromkeys(stage, min(float(factor), MOST_HEADROOM))
+    return headroom
+
+
+def _score_channels(network: Network) -> dict[str, np.ndarray]:
+    """For each map of logits, the channels that become probabilities."""
+    users = users_of(network.graph)
+    found = {
+        tensor: np.array([bool(ops & {"Sigmoid", "Softmax"}) for ops in readers])
+        for tensor, readers in host_readers(network).items()
+    }
+    for layer in network.graph.ops:
+        if isinstance(layer, Function) and is_final(layer, users) and is_probability(layer, network.opset):
+            found[layer.inputs[0]] = np.ones(layer.output.channels, bool)
+    return {tensor.name: channels for tensor, channels in found.items() if tensor.pixels > 1}

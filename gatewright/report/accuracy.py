@@ -1,0 +1,29 @@
+"""Sentences on accuracy, for the page and the command line."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from gatewright.compiler.lowered import describe_samples
+from gatewright.passes.accuracy.figure import EXACT_DB
+
+
+def summary(accuracy: Mapping[str, Any]) -> str:
+    """Of the manifest's `accuracy`."""
+    decibels, samples = (
+        accuracy["signal_to_error_db"],
+        describe_samples(accuracy["samples"], accuracy["basis"]),
+    )
+    figure = "no difference" if decibels >= EXACT_DB else f"{decibels:.1f} dB of signal to error"
+    return f"Against the source model: {figure}, on {samples}."
+
+
+def scores(evaluation: Mapping[str, Any]) -> str:
+    source, compiled = evaluation["source"], evaluation["compiled"]
+    text = (
+        f"On {evaluation['samples']:,} samples the two agree to {evaluation['agreement']:.1%}, "
+        f"with {evaluation['signal_to_error_db']:.1f} dB of signal to error."
+    )
+    if source is None or compiled is None:
+        return f"{text} No label scored them."
+    change = f"{100 * (compiled - source):+.2f} points"
+    return f"{evaluation['metric']}: source {source:.2%}, compiled {compiled:.2%} ({change}). {text}"
