@@ -22,16 +22,17 @@ from common import ROOT, Targets, note, print_table, run_measured, timed
 from PIL import Image
 
 import gatewright
-from gatewright.inspection.boxes import Boxes, suppress
-from gatewright.inspection.decoding import rows_of, select
 from gatewright.inspection.detectors import CompiledDetector, open_detector
 from gatewright.inspection.frames import Frame, Pictures
-from gatewright.inspection.labels import LabelFolder, read_regions
 from gatewright.inspection.mosaic import Mosaic
-from gatewright.inspection.scoring import FAINTEST, THRESHOLD, Score, Scorer
+from gatewright.inspection.scoring import THRESHOLD, Score, Scorer
 from gatewright.inspection.stages import Stages
 from gatewright.pictures import Preprocess
 from gatewright.tailoring.rules import Scope
+from gatewright.vision.boxes import Boxes, suppress
+from gatewright.vision.labels import LabelFolder, read_regions
+from gatewright.vision.rows import rows_of, select
+from gatewright.vision.scores import FAINTEST
 
 NETWORKS = runpy.run_path(str(ROOT / "examples" / "yolo" / "networks.py"))
 PARTS = runpy.run_path(str(ROOT / "examples" / "inspection" / "parts.py"))

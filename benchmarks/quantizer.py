@@ -25,7 +25,8 @@ from PIL import Image
 from gatewright.compiler.lowered import Lowered
 from gatewright.compiler.reference import Session
 from gatewright.passes import Options, lower, opt
-from gatewright.pictures import Preprocess, Samples
+from gatewright.pictures import Preprocess
+from gatewright.samples import Samples
 
 BYTES = Preprocess(std=(1,))
 # What each model's authors feed it: the input's shape where the file leaves it open, and its normalisation.

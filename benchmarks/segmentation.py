@@ -16,7 +16,7 @@ from common import ROOT, Targets, cycle_error, estimate_error, note, print_table
 
 import gatewright
 from gatewright.compiler.reference import Session
-from gatewright.pictures import Samples
+from gatewright.samples import Samples
 
 sys.path.insert(0, str(ROOT / "examples" / "segmentation"))
 from granules import foreground_iou, read_data_set, write_data_set

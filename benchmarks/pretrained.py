@@ -1,0 +1,41 @@
+"""Exports timm's pretrained classifiers to ONNX. It needs `pip install timm onnx`, and nothing of Gatewright.
+
+python benchmarks/pretrained.py FOLDER [NAME ...]
+"""
+
+import argparse
+from pathlib import Path
+
+# The classifiers of AMD's model zoo that the DPU's figures are for.
+CLASSIFIERS = [
+    "mobilenetv2_100.ra_in1k",
+    "mobilenetv3_small_100.lamb_in1k",
+    "efficientnet_b0.ra_in1k",
+    "efficientnet_lite0.ra_in1k",
+    "resnet18.a1_in1k",
+    "resnet50.a1_in1k",
+]
+PREPROCESSING = {"mean": (123.675, 116.28, 103.53), "std": (58.395, 57.12, 57.375)}
+
+
+def exported(name: str, folder: Path) -> Path:
+    """The ONNX file of a network, whose weights are downloaded from Hugging Face if it is not there yet."""
+    path = folder / f"{name}.onnx"
+    if not path.exists():
+        import timm
+        import torch
+
+        folder.mkdir(parents=True, exist_ok=True)
+        network = timm.create_model(name, pretrained=True, exportable=True).eval()
+        names = {"input_names": ["image"], "output_names": ["logits"]}
+        torch.onnx.export(network, torch.zeros(1, 3, 224, 224), path, opset_version=17, dynamo=False, **names)
+    return path
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("names", nargs="*", default=CLASSIFIERS)
+    arguments = parser.parse_args()
+    for name in arguments.names:
+        print(exported(name, arguments.folder))
