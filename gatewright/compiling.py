@@ -1,14 +1,14 @@
 """`compile` and `check`: the passes and an architecture, joined."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from gatewright.compiler.architectures import Request
 from gatewright.compiler.boards import load_board
 from gatewright.compiler.build import build_files, check_name
-from gatewright.compiler.engine import EngineConfig
+from gatewright.compiler.engine import EngineConfig, EngineDesign
 from gatewright.compiler.lowered import Lowered
 from gatewright.compiler.stream import Rate, StreamDesign
 from gatewright.deploy import with_deployment
@@ -24,6 +24,7 @@ from gatewright.progress import Progress, silent
 from gatewright.report import previews, report_files
 from gatewright.runtime.folder import files_to_keep, write_folder
 from gatewright.samples import Source
+from gatewright.table_sharing import plan_hardware, plan_unmeasured
 
 
 def compile(
@@ -61,9 +62,17 @@ def compile(
 
     check_bar(min_db)
     preprocess = Preprocess.of(mean, std, bgr, fit, bit_depth)
-    lowered = lower(model, calib, pass_options(input_shape, preprocess, cut, endless, dump_dir), progress)
-    hold_to_bar(lowered, min_db)
-    return write_design(lowered, request, output, stem_of(model), name, progress)
+    options = pass_options(input_shape, preprocess, cut, endless, dump_dir)
+
+    def accurate(most_tables: int | None = None) -> Lowered:
+        lowered = lower(model, calib, replace(options, most_tables=most_tables), progress)
+        hold_to_bar(lowered, min_db)
+        return lowered
+
+    lowered = accurate()
+    progress("Planning the hardware")
+    lowered, design, reason = plan_hardware(lowered, request, accurate, progress)
+    return write_design(lowered, design, reason, output, stem_of(model), name, request.language, progress)
 
 
 def stem_of(model: ModelSource) -> str:
@@ -72,17 +81,17 @@ def stem_of(model: ModelSource) -> str:
 
 def write_design(
     lowered: Lowered,
-    request: Request,
+    design: StreamDesign | EngineDesign,
+    reason: str,
     output: str | Path,
     stem: str,
     name: str | None = None,
+    language: str = "verilog",
     progress: Progress = silent,
 ) -> Design:
-    """The part of a compile that follows the passes."""
-    progress("Planning the hardware")
-    design, reason = request.design(lowered.graph, progress)
+    """The last part of a compile. `reason` says why the design has its architecture."""
     progress("Writing the files")
-    files, manifest = build_files(lowered, design, stem, name, request.language)
+    files, manifest = build_files(lowered, design, stem, name, language)
     # A board has no onnx, so `inspect` there goes by what the compile found in the graph.
     facts = {
         "architecture_reason": reason,
@@ -128,7 +137,7 @@ def check(
     if request is None or found.graph is None:
         return Check(found)
     try:
-        design, reason = request.design(found.graph)
+        design, reason = plan_unmeasured(found.graph, request)
     except DoesNotFitError as error:
         return Check(found, False, {"board": request.board.name, "reason": str(error)})
     fit = {"board": request.board.name, "architecture_reason": reason, "estimate": design.estimate()}

@@ -90,6 +90,26 @@ def test_a_map_with_rare_peaks_is_split_where_that_pays(monkeypatch):
     assert lowered.accuracy.decibels > lower(model, data).accuracy.decibels + 6
 
 
+def test_wide_layers_share_a_table_where_a_stream_has_no_room(tmp_path):
+    body = "c = Conv(x, v) a = HardSwish(c) d = Conv(a, u) t = Tanh(d) y = Conv(t, w)"
+    model = model_of(body, v=(200, 4, 1, 1), u=(8, 200, 1, 1), w=(2, 8, 1, 1))
+    board = tmp_path / "small.toml"
+    board.write_text(
+        'family = "xc7"\npart = "x"\nclock_mhz = 100\nlut = 5000\nff = 9000\ndsp = 20\nbram18 = 8\nuram = 0'
+    )
+    options = {"board": board, "pixels_per_clock": 1 / 512}
+    design = gatewright.compile(model, tmp_path / "out", calib=random_samples(model, 16), **options)
+    assert "over 128 channel(s) share one table" in design.manifest["architecture_reason"]
+    assert design.manifest["accuracy"]["signal_to_error_db"] > 25
+    assert gatewright.check(model, **options).fits
+
+
+def test_one_sample_outside_the_fit_is_held_against_what_is_usual():
+    model = model_of("c = Conv(x, w, b) g = GlobalAveragePool(c) y = Flatten(g)", w=(6, 4, 3, 3), b=(6,))
+    accuracy = lower(model, RANDOM.random((6, 4, 1, 1)) * RANDOM.random((6, 4, 8, 10))).accuracy
+    assert accuracy.samples == 1 and 20 < accuracy.decibels < 50
+
+
 def test_features_in_different_units():
     centre, unit = floats(0, 1000, 1e5, 2020), floats(1e-3, 50, 1e5, 1)
     model = model_of(

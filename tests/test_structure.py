@@ -27,6 +27,7 @@ ORDER = [
     "report",
     "evaluation",
     "design",
+    "table_sharing",
     "compiling",
     "hls4ml_bridge",
     "exploring",

@@ -27,8 +27,9 @@ class GatewrightWriter(Writer):
             Rate(options["pixels_per_clock"], options["fps"]),
         )
         request = Request(board, options["arch"].lower(), rate, False, None)
+        lowered, config = from_hls4ml(model), model.config
         write_design(
-            from_hls4ml(model), request, model.config.get_output_dir(), model.config.get_project_name()
+            lowered, *request.design(lowered.graph), config.get_output_dir(), config.get_project_name()
         )
 
 

@@ -25,6 +25,7 @@ from gatewright.samples import Sample, Samples, Source
 MAX_STRETCH = 2.0
 NOISE_FRAMES, NOISE_HEADROOM = 4, 1.25
 MOST_COPIES = 4
+FEWEST_USUAL = 8  # samples
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Fit:
     unseen: Iterable[tuple[str, Sample]]  # with their names
     basis: Basis
     split: tuple[str, ...] = ()
+    seen: Iterable[Sample] = ()  # They only show what is usual in the source model's outputs.
 
 
 def fit_to_noise(network: Network, preprocess: Preprocess, count: int = NOISE_FRAMES) -> Fit:
@@ -112,6 +114,7 @@ def fit_to_data(
         ((names[i], samples[i]) for i in held.indices),
         Basis.HELD_OUT,
         plan.split,
+        (samples[i] for i in held.others(FEWEST_USUAL - len(held.indices))),
     )
     if held.indices:
         return fit

@@ -31,6 +31,7 @@ class Network:
     outputs: list[Boundary]
     tail: list[onnx.NodeProto]  # the source's nodes that run on the host
     taken_names: set[str]
+    most_tables: int | None = None  # as in `Options`
 
     @property
     def opset(self) -> int:

@@ -16,3 +16,4 @@ class Options:
     cut: tuple[str, ...] = ()  # tensors at which the hardware ends
     endless: bool = False  # frames have no height, as from a line-scan camera
     dump_dir: str | Path | None = None  # receives the graph after each pass
+    most_tables: int | None = None  # The channels of a wider layer share one table, and no tensor is split.

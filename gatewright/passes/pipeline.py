@@ -41,7 +41,7 @@ def lower(
     split = build_network(model, options, dumps)
     if split.refused:
         raise refusal(split.refused)
-    network = split.network
+    network = replace(split.network, most_tables=options.most_tables)
     preprocess = _preprocess_for(network, options.preprocess)
     if calibration is not None:
         fit = fit_to_data(network, calibration, preprocess, options.endless, progress)
@@ -55,7 +55,7 @@ def lower(
     dumps.write("integer", f"{quantized.graph}\n")
     result = quantized.model(network)
     progress("measuring the error")
-    accuracy = measure(network, quantized, result, list(fit.unseen), fit.basis)
+    accuracy = measure(network, quantized, result, list(fit.unseen), fit.basis, fit.seen)
     if options.endless:
         endless.open_height(result, network)
     dumps.write("quantized", result)

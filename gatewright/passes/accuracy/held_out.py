@@ -35,10 +35,15 @@ class HeldOut:
     def fitted_count(self) -> int:
         return len(self._samples) - len(self.indices)
 
+    def others(self, count: int) -> list[int]:
+        """Up to `count` samples of the fit, spread evenly."""
+        indices = sorted(set(range(len(self._samples))).difference(self.indices))
+        return indices[:: max(len(indices) // count, 1)][:count] if count > 0 else []
+
     def fitted(self, progress: Progress) -> Iterator[Tile]:
         """The other samples, and then any held one that reaches far beyond them: ranges must cover it."""
         samples, ends = self._samples, []
-        for index in sorted(set(range(len(samples))).difference(self.indices)):
+        for index in self.others(len(samples)):
             if index % 100 == 0:
                 progress(f"reading calibration sample {index + 1} of {len(samples)}")
             yield (frame := as_maps(samples[index], self._network))

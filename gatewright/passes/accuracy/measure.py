@@ -1,6 +1,6 @@
 """Measures a quantized network on samples that it was not fitted on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -34,8 +34,9 @@ def measure(
     model: onnx.ModelProto,
     named: Sequence[tuple[str, Sample]],
     basis: str,
+    seen: Iterable[Sample] = (),
 ) -> Accuracy:
-    """`model` is `quantized.onnx`. `basis` says what the samples are."""
+    """`model` is `quantized.onnx`. `basis` says what the samples are. `seen` help to say what is usual."""
     source = network.source
     if _is_too_large(network):
         network, source, model = _at_tile_size(network, quantized)
@@ -45,7 +46,8 @@ def measure(
     comparison = Comparison(source, model, {entry.name: entry.layout for entry in network.inputs}, inner)
 
     wanted = list(comparison.source_session.run_all(samples))
-    figure = comparison.figure(samples, wanted)
+    usual = comparison.source_session.run_all(_cut_to_size(sample, network) for sample in seen)
+    figure = comparison.figure(samples, [*wanted, *usual])
     found = list(side_by_side(comparison.run_compiled, samples))
     own = [figure.add(*pair) for pair in zip(wanted, found, strict=True)]
 

@@ -41,7 +41,7 @@ class Plan:
     @staticmethod
     def of(network: Network, calibration: Calibration, headroom: Mapping[str, float]) -> "Plan":
         ranges = choose_ranges(network, calibration, headroom)
-        return Plan(network, calibration, choose_encodings(network.graph, ranges))
+        return Plan(network, calibration, choose_encodings(network.graph, ranges, network.most_tables))
 
 
 def plan_precision(network: Network, calibration: Calibration, progress: Progress) -> Plan:
@@ -52,7 +52,7 @@ def plan_precision(network: Network, calibration: Calibration, progress: Progres
     probe = Sensitivity(tile_graph(network.graph), plan.encodings, calibration.inputs, network.opset)
     noise = probe.noise(probe.maps)
     if noise > TOLERATED_NOISE:
-        return _with_splits(plan, probe)
+        return plan if network.most_tables else _with_splits(plan, probe)
     headroom = _headroom(network, calibration, probe, noise)
     return Plan.of(network, calibration, headroom) if headroom else plan
 

@@ -26,7 +26,9 @@ def origins(layer: Op) -> np.ndarray:
     return np.resize(channels, (1, layer.output.channels))
 
 
-def choose_encodings(graph: Graph, ranges: dict[Tensor, Range]) -> dict[Tensor, Encoding]:
+def choose_encodings(
+    graph: Graph, ranges: dict[Tensor, Range], most_tables: int | None
+) -> dict[Tensor, Encoding]:
     """An encoding for every input, and for the result of every layer that computes new codes."""
     sources = [*graph.inputs, *(layer.output for layer in graph.ops if not keeps_codes(layer))]
     ends = np.cumsum([tensor.channels for tensor in sources])
@@ -44,6 +46,9 @@ def choose_encodings(graph: Graph, ranges: dict[Tensor, Range]) -> dict[Tensor, 
             ids[layer.output] = choices[0]
             for merged in choices.T if len(choices) > 1 else ():
                 _join(scale_label, merged)
+        if most_tables and isinstance(layer, layers.Function) and len(read) > most_tables:
+            _join(scale_label, read)
+            _join(scale_label, ids[layer.output])
         if _clips_off_zero(layer):
             _join(scale_label, ids[layer.output])
             is_clipped[ids[layer.output]] = True
@@ -61,7 +66,8 @@ def choose_encodings(graph: Graph, ranges: dict[Tensor, Range]) -> dict[Tensor, 
     for label in np.flatnonzero(np.bincount(scale_label) > 1):
         members = np.flatnonzero(scale_label == label)
         low[members], high[members] = low[members].min(), high[members].max()
-        is_padded[members] = is_padded[members].any()
+        for flags in (is_padded, is_clipped, is_factor):
+            flags[members] = flags[members].any()
         _join(zero_label, members)
     free = Encoding.spanning(low, high)
     # A bound that keeps a Log or a Div defined must be met exactly. Only a product needs a whole zero point.
