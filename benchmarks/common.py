@@ -13,6 +13,7 @@ from gatewright.runtime.verification import Verification
 
 ROOT = Path(__file__).resolve().parent.parent
 Result = TypeVar("Result")
+ANY_DB = -100  # as `min_db`, for random weights or inputs, whose accuracy means nothing
 # How the sample models take their pictures, where that is not RGB / 255.
 MODEL_OPTIONS: dict[str, dict[str, Any]] = {
     "mnist_cntk": {"std": 1},

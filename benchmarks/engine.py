@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import onnx
 from common import (
+    ANY_DB,
     MODEL_OPTIONS,
     ROOT,
     Targets,
@@ -78,7 +79,7 @@ def yolos(arguments: argparse.Namespace, work: Path, targets: Targets) -> None:
         note(f"Measuring {name}")
         onnx.save(network(), work / "model.onnx")
         command = "compile", work / "model.onnx", "-o", work / name, "--board", BOARD, "--calib", calib
-        seconds, peak, _ = run_measured([sys.executable, "-m", "gatewright", *command])
+        seconds, peak, _ = run_measured([sys.executable, "-m", "gatewright", *command, f"--min-db={ANY_DB}"])
         gigabytes = peak / 2**30
         design = gatewright.Design(work / name)
         result, simulation = timed(design.verify, picture)
@@ -113,6 +114,7 @@ def area(arguments: argparse.Namespace, work: Path, targets: Targets) -> None:
             "engine": engine,
             "calib": noise(shape, 4),
             "input_shape": shape,
+            "min_db": ANY_DB,
         }
         counted = gatewright.compile(model, work / "area", **options).synth()
         depths = [

@@ -18,7 +18,7 @@ from time import process_time
 
 import numpy as np
 import onnx
-from common import ROOT, Targets, note, print_table, run_measured, timed
+from common import ANY_DB, ROOT, Targets, note, print_table, run_measured, timed
 from PIL import Image
 
 import gatewright
@@ -42,9 +42,11 @@ SIMULATED_FRAMES = 10
 PAPERS_FRAME = (1600, 1200)
 
 
-def engine(model: Path | onnx.ModelProto, folder: Path, calib: Path) -> gatewright.Design:
+def engine(
+    model: Path | onnx.ModelProto, folder: Path, calib: Path, min_db: float | None = ANY_DB
+) -> gatewright.Design:
     note(f"Compiling {folder.name}")
-    return gatewright.compile(model, folder, board="pynq-z2", arch="engine", calib=calib)
+    return gatewright.compile(model, folder, board="pynq-z2", arch="engine", calib=calib, min_db=min_db)
 
 
 def fresh(folder: Path) -> Path:
@@ -73,7 +75,9 @@ def accuracy(work: Path, shared: Path, targets: Targets) -> None:
         ("CZS", original, regions),
         ("tailored", tailored, regions),
     ):
-        design = engine(model, scratch / name, (scratch / "mosaics" if cut else train) / "images")
+        design = engine(
+            model, scratch / name, (scratch / "mosaics" if cut else train) / "images", min_db=None
+        )
         floating, compiled = (
             gatewright.inspect(each, test, db=db, regions=cut, labels=test) for each in (model, design.path)
         )

@@ -15,7 +15,7 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from common import ROOT, Targets, note, print_table
+from common import ANY_DB, ROOT, Targets, note, print_table
 
 import gatewright
 from gatewright.testing import random_cnn, random_samples
@@ -41,7 +41,8 @@ def build(seed: int, kind: str, folder: Path) -> gatewright.Design:
         return graphs.build(graph, folder, **options)
     model, rate = random_cnn(seed), options.pop("rate", None)
     options.pop("endless", None)
-    return gatewright.compile(model, folder, calib=random_samples(model, 4), pixels_per_clock=rate, **options)
+    calib = random_samples(model, 4)
+    return gatewright.compile(model, folder, calib=calib, pixels_per_clock=rate, min_db=ANY_DB, **options)
 
 
 def outcome(seed: int) -> tuple[str, str, str]:

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from common import ROOT, Targets, note, print_table, run_measured
+from common import ANY_DB, ROOT, Targets, note, print_table, run_measured
 from onnx import TensorProto, helper
 
 import gatewright
@@ -43,7 +43,8 @@ SIZES = {
     "large": Size(64, (56, 80, 152, 208), 0.4, 500),
 }
 HELP_SECONDS = 0.3
-MODEL, DATA = "cnn.onnx --calib few/images", "'cnn.onnx', 'new', calib='few/images'"
+MODEL = f"cnn.onnx --calib few/images --min-db={ANY_DB}"
+DATA = f"'cnn.onnx', 'new', calib='few/images', min_db={ANY_DB}"
 # A command, and its twin.
 COMMANDS = {
     "check": ("check cnn.onnx --board kv260", "check('cnn.onnx', board='kv260')"),
@@ -56,6 +57,7 @@ COMMANDS = {
     "verify, engine": ("verify engine", "Design('engine').verify()"),
     "verify, HLS": ("verify hls", "Design('hls').verify()"),
     "run": ("run auto few/images -o new", "Design('auto').run('few/images')"),
+    "evaluate": ("evaluate auto few/images", "evaluate('auto', 'few/images')"),
     "synth": ("synth auto", "Design('auto').synth()"),
     "bitstream": ("bitstream ulx3s", "Design('ulx3s').bitstream()"),
     "opt": ("opt cnn.onnx --passes fuse -o new --check", "opt('cnn.onnx', ['fuse'], 'new', check=True)"),
@@ -109,7 +111,7 @@ def prepare(size: Size) -> set[str]:
     parts.write_data_set(Path("few"), range(16))
     parts.write_data_set(Path("all"), range(size.frames))
     gatewright.regions("all", "regions.txt", count=4)
-    gatewright.compile("yolo.onnx", "yolo", board="pynq-z2", arch="engine", calib="few/images")
+    gatewright.compile("yolo.onnx", "yolo", board="pynq-z2", arch="engine", calib="few/images", min_db=ANY_DB)
     gatewright.inspect("yolo", "all", regions="regions.txt", db="line.db")
     builds = {
         "auto": {},
@@ -120,7 +122,9 @@ def prepare(size: Size) -> set[str]:
     misfits = set()
     for name, options in builds.items():
         try:
-            design = gatewright.compile("cnn.onnx", name, calib="few/images", **{"board": "kv260"} | options)
+            design = gatewright.compile(
+                "cnn.onnx", name, calib="few/images", **{"board": "kv260", "min_db": ANY_DB} | options
+            )
             note(f"{name}: {design.manifest['architecture']}, {design.manifest['macs']['hardware']:,} MACs")
         except gatewright.DoesNotFitError:
             misfits.add(name)
