@@ -10,6 +10,7 @@ from typing import Any
 import onnx
 
 from gatewright.errors import GatewrightError
+from gatewright.files import check_output
 from gatewright.passes.base import Dumps, ModelPass, write_file
 from gatewright.passes.equivalence import TOLERANCE, compare_models
 from gatewright.passes.load import ModelSource, load_model
@@ -79,6 +80,7 @@ def opt(
     dump_dir: str | Path | None = None,
 ) -> OptResult:
     """Run the passes in order. `input_shape` fixes the model's inputs first."""
+    check_output(output, model)
     steps = [(name, find_pass(name)) for name in passes]
     original, dumps = load_model(model), Dumps(dump_dir)
     current = load_model(original) if input_shape is None else FixShapes(input_shape)(load_model(original))

@@ -1,14 +1,16 @@
 """Reads and writes build folders. A write replaces the folder whole, and loses no one else's file."""
 
 import json
+import os
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from gatewright.errors import GatewrightError
-from gatewright.files import replacing
+from gatewright.files import keep_access, replacing
 
 FORMAT = 1
 GENERATOR = "gatewright"
@@ -63,16 +65,21 @@ def files_to_keep(path: str | Path) -> list[Path]:
         )
     if not any(path.iterdir()):
         return []
+    return _users_entries(path, _own_entries(path))
+
+
+def _own_entries(path: Path) -> set[Path]:
     try:
         own = {Path(name) for name in (MANIFEST, *BuildFolder.open(path).manifest["files"])}
     except (GatewrightError, KeyError) as error:
         raise GatewrightError(
             f"{path} holds files that Gatewright did not write. Choose a new or empty folder."
         ) from error
-    own |= {parent for name in own for parent in name.parents}
-    return [
-        entry.relative_to(path) for entry in sorted(path.rglob("*")) if entry.relative_to(path) not in own
-    ]
+    return own | {parent for name in own for parent in name.parents}
+
+
+def _users_entries(path: Path, own: set[Path]) -> list[Path]:
+    return [name for entry in sorted(path.rglob("*")) if (name := entry.relative_to(path)) not in own]
 
 
 def write_folder(path: str | Path, files: Mapping[str, bytes], manifest: dict[str, Any]) -> BuildFolder:
@@ -82,19 +89,44 @@ def write_folder(path: str | Path, files: Mapping[str, bytes], manifest: dict[st
         raise GatewrightError(
             f"Gatewright did not write {path / clash}, and would have to replace it. Move it away."
         )
+    own = _own_entries(path) if (path / MANIFEST).exists() else set()
     manifest = {"format": FORMAT, "generator": GENERATOR, **manifest, "files": sorted(files)}
-    with replacing(path) as new:
+    with replacing(path, lambda old: _move_over(old, path, own)) as new:
         for name, content in {**files, MANIFEST: json.dumps(manifest, indent=1).encode()}.items():
             (new / name).parent.mkdir(parents=True, exist_ok=True)
             (new / name).write_bytes(content)
-        for entry in kept:
-            _carry_over(path / entry, new / entry)
+        # So that a kill just after the swap loses nothing.
+        for entry in _users_entries(path, own):
+            _link(path / entry, new / entry)
+        for made in sorted(new.rglob("*"), reverse=True):
+            if not made.is_symlink():
+                keep_access(path / made.relative_to(new), made)
     return BuildFolder.open(path)
 
 
-def _carry_over(source: Path, target: Path) -> None:
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
+def _link(source: Path, target: Path) -> None:
+    """A link is the same file, so a program that has it open goes on writing to the right one."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    if source.is_dir() and not source.is_symlink():
+    if _is_folder(source):
         target.mkdir(exist_ok=True)
-    else:
-        shutil.copy2(source, target, follow_symlinks=False)
+        return
+    with suppress(FileNotFoundError):  # Its owner has just deleted it.
+        try:
+            os.link(source, target, follow_symlinks=False)
+        except (OSError, NotImplementedError):  # Not every disk has links. `_move_over` replaces the copy.
+            shutil.copy2(source, target, follow_symlinks=False)
+
+
+def _move_over(old: Path, new: Path, own: set[Path]) -> None:
+    """Brings over the user's files themselves, with any that were made while the new folder was written."""
+    for entry in _users_entries(old, own):
+        if _is_folder(old / entry):
+            (new / entry).mkdir(parents=True, exist_ok=True)
+        else:
+            (new / entry).parent.mkdir(parents=True, exist_ok=True)
+            with suppress(FileNotFoundError, PermissionError):  # It has gone, or its folder is read-only.
+                (old / entry).replace(new / entry)
