@@ -3,7 +3,11 @@
 The driver carries a copy, so it needs only numpy, and Pillow 9 once a picture is read.
 """
 
+import os
 import re
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,41 +18,88 @@ from gatewright.errors import AmbiguousDepthError, GatewrightError
 if TYPE_CHECKING:
     from PIL import Image
 
-PICTURE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".pgm", ".ppm"}
+# Pillow knows these by name, but reads them only through other programs, or not at all.
+NO_PICTURE_FORMATS = {"BUFR", "EPS", "GRIB", "HDF5", "IPTC", "MPEG", "WMF"}
+PAGED_SUFFIXES = {".tif", ".tiff", ".gif", ".webp", ".png", ".apng", ".avif", ".avifs", ".dcx"}
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # of Pillow, by the number of channels
 BIT_DEPTHS = (8, 10, 12, 14, 16)
 TIFF_BITS_PER_SAMPLE = 258
 
 
+@cache
+def picture_suffixes() -> frozenset[str]:
+    from PIL import Image
+
+    Image.init()
+    readable = Image.OPEN.keys() - NO_PICTURE_FORMATS
+    return frozenset(suffix for suffix, name in Image.EXTENSION.items() if name in readable)
+
+
+def all_files(folder: Path) -> list[Path]:
+    """At any depth and through links, in the order of their names."""
+
+    def refuse(error: OSError) -> None:
+        raise GatewrightError(f"cannot read the folder {error.filename}: {error.strerror}")
+
+    found, seen = list[Path](), set[str]()
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        folders.sort()
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
+        else:
+            seen.add(real)
+            found += [Path(parent, name) for name in names]
+    return sorted(found)
+
+
+def pictures_among(files: Iterable[Path], folder: Path) -> list[Path]:
+    """Those with a picture's suffix that are not hidden. Raises if there is none."""
+    if found := [path for path in files if _is_picture(path.relative_to(folder))]:
+        return found
+    raise GatewrightError(f"{folder} holds no pictures, such as PNG, JPEG, BMP or TIFF files")
+
+
 def find_pictures(folder: Path) -> list[Path]:
-    """The folder's own pictures or, if it has none, those of its subfolders. Hidden files are skipped."""
-    for pattern in ("*", "**/*"):
-        found = sorted(
-            path
-            for path in folder.glob(pattern)
-            if path.suffix.lower() in PICTURE_SUFFIXES
-            and not path.is_dir()
-            and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        )
-        if found:
-            return found
-    raise GatewrightError(f"{folder} holds no pictures ({', '.join(sorted(PICTURE_SUFFIXES))})")
+    """The folder's own pictures or, if it has none, those of its subfolders."""
+    own = sorted(path for path in folder.glob("*") if _is_picture(Path(path.name)) and not path.is_dir())
+    return own or pictures_among(all_files(folder), folder)
 
 
-def read_picture(path: Path, channels: int, bit_depth: int | None = None) -> np.ndarray:
+def _is_picture(name: Path) -> bool:
+    return name.suffix.lower() in picture_suffixes() and not any(part.startswith(".") for part in name.parts)
+
+
+def count_pages(path: Path) -> int:
+    """Of a TIFF or an animation. A page that is damaged counts, and fails when it is read."""
+    from PIL import Image
+
+    pages = 1
+    if path.suffix.lower() in PAGED_SUFFIXES:
+        with suppress(Exception), Image.open(path) as stored:
+            while getattr(stored, "is_animated", False):
+                pages += 1
+                try:
+                    stored.seek(pages - 1)
+                except EOFError:
+                    return pages - 1
+    return pages
+
+
+def read_picture(path: Path, channels: int, bit_depth: int | None = None, page: int = 0) -> np.ndarray:
     """The picture upright, as [row, column, channel] from 0 to 255. A deep one keeps its fractions."""
-    counts, stated = read_counts(path, channels)
+    counts, stated = read_counts(path, channels, page)
     return with_channels(levels_of(counts, stated or bit_depth, str(path)), channels)
 
 
-def read_counts(path: Path, channels: int) -> tuple[np.ndarray, int | None]:
+def read_counts(path: Path, channels: int, page: int = 0) -> tuple[np.ndarray, int | None]:
     """The numbers that the file holds, and how many bits they fill, if the file says so."""
     from PIL import Image, ImageOps
 
     try:
         with Image.open(path) as stored:
+            stored.seek(stored.tell() + page)
             stated = _stated_depth(stored)
-            if halves := _byte_halves(path):
+            if halves := _byte_halves(path, page):
                 planes = [np.asarray(ImageOps.exif_transpose(each), np.uint16) for each in halves]
                 return planes[0] << 8 | planes[1], stated
             picture = ImageOps.exif_transpose(stored)
@@ -69,11 +120,12 @@ def _stated_depth(picture: "Image.Image") -> int | None:
     return 16 if is_stretched and picture.mode == "I" else None
 
 
-def _byte_halves(path: Path) -> "list[Image.Image] | None":
+def _byte_halves(path: Path, page: int) -> "list[Image.Image] | None":
     """Pillow keeps only the high byte of 16-bit colour. Told the other byte order, it keeps the low one."""
     from PIL import Image
 
     with Image.open(path) as stored:
+        stored.seek(stored.tell() + page)
         tiles = list(stored.tile)
     if tiles and tiles[0][0] == "ppm" and tiles[0][3] == ("RGB", 65535):
         tiles = [_with(tiles[0], "raw", "RGB;16B")]
@@ -83,6 +135,7 @@ def _byte_halves(path: Path) -> "list[Image.Image] | None":
     halves: list[Image.Image] = []
     for mode in (found[0], found[1] + ("L" if found[2] == "B" else "B")):
         with Image.open(path) as half:
+            half.seek(half.tell() + page)
             half.tile = [_with(tile, tile[0], mode) for tile in tiles]
             half.load()
         halves.append(half)

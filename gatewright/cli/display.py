@@ -36,14 +36,21 @@ def progress() -> Iterator["Progress"]:
         # A step that counts, as in "3 of 100", may be left out. Any other may be the start of a long wait.
         if " of " not in message or monotonic() - shown > max(QUIET_SECONDS, (shown - start) / 10):
             shown = monotonic()
-            console.out(f"[{shown - start:5.1f} s] {message}", highlight=False)
+            console.out(f"[{shown - start:5.1f} s] {one_line(message)}", highlight=False)
 
     yield log
 
 
+def one_line(text: str) -> str:
+    """A name may hold line breaks or a terminal's escapes, which could forge output."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
 def table(rows: Iterable[Sequence[Any]], text_columns: int = 1) -> str:
     """Text to the left and numbers to the right."""
-    cells = [[f"{value:,}" if isinstance(value, int) else str(value) for value in row] for row in rows]
+    cells = [
+        [f"{value:,}" if isinstance(value, int) else one_line(str(value)) for value in row] for row in rows
+    ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = (
         "  ".join(

@@ -116,6 +116,9 @@ def inspect(
     bgr: args.Bgr = False,
     fit: args.Fit = None,
     bit_depth: args.BitDepth = None,
+    frame_check: Annotated[
+        bool, Option(help="Dark, blank, saturated and unfinished frames are errors.")
+    ] = True,
     as_json: args.Json = False,
 ) -> None:
     """Judge each frame, and record its verdict, boxes and times."""
@@ -149,6 +152,7 @@ def inspect(
             **args.normalisation(mean, std, bgr),
             fit=fit,
             bit_depth=bit_depth,
+            frame_check=frame_check,
             report=report,
             progress=progress,
         )
@@ -176,7 +180,7 @@ def records(
 def _verdict(record: "Record") -> str:
     boxes = record.boxes
     detail = f"{len(boxes)} box(es), the best at {boxes.scores.max():.2f}" if len(boxes) else record.error
-    return f"{record.verdict:<9}  {record.name}" + (f"  {detail}" if detail else "")
+    return display.one_line(f"{record.verdict:<9}  {record.name}" + (f"  {detail}" if detail else ""))
 
 
 def inspected(result: "Inspection") -> str:
@@ -187,6 +191,10 @@ def inspected(result: "Inspection") -> str:
         f"{result.already_recorded:,} were recorded before.",
         f"Job {result.job} in {result.database}: {counts}.",
     ]
+    if skipped := result.skipped_files:
+        lines.append(
+            f"Skipped {len(skipped):,} file(s) that are hidden or no pictures, such as {skipped[0]!r}."
+        )
     if times := [f"{step[:-3]} {time:.1f}" for step, time in result.mean_ms.items() if time is not None]:
         lines.append(f"Mean milliseconds a frame: {', '.join(times)}.")
     if (score := result.score) and score.accuracy is not None:

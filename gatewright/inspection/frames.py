@@ -18,7 +18,14 @@ from PIL import Image
 from gatewright.errors import AmbiguousDepthError, GatewrightError
 from gatewright.files import as_text
 from gatewright.inspection.files import digest
-from gatewright.picture_files import MODES, PICTURE_SUFFIXES, find_pictures, read_picture
+from gatewright.picture_files import (
+    MODES,
+    all_files,
+    count_pages,
+    picture_suffixes,
+    pictures_among,
+    read_picture,
+)
 from gatewright.pictures import Size, as_image
 from gatewright.vision.labels import subfolder
 
@@ -37,24 +44,40 @@ class Frame:
 
 
 class Pictures:
-    """A folder of pictures in the order of their names, or one picture."""
+    """The pictures at any depth of a folder, in the order of their names, or one picture.
+
+    The later pages of a file are named as in `scan#2.tif`. `skipped` names the files that are no pictures.
+    """
 
     is_live = False
 
     def __init__(self, path: str | Path, bit_depth: int | None = None) -> None:
         path, self._bit_depth = Path(path), bit_depth
         folder = path.parent if path.is_file() else subfolder(path, "images")
-        found = [path] if path.is_file() else find_pictures(folder)
+        files = [path] if path.is_file() else all_files(folder)
+        found = files if path.is_file() else pictures_among(files, folder)
+
+        def name_of(file: Path) -> str:
+            return as_text(file.relative_to(folder).as_posix())
+
         self.name = as_text((path if path.is_file() else folder).resolve())
-        self.files = {as_text(file.relative_to(folder).as_posix()): str(file) for file in found}
-        self.names = list(self.files)
+        self.files = {name_of(file): str(file) for file in found}
+        self.skipped = [name for name in map(name_of, files) if name not in self.files]
+
+    @property
+    def names(self) -> list[str]:
+        return [page for name, file in self.files.items() for page in _page_names(name, file)]
 
     def __iter__(self) -> Iterator[Frame]:
         for name, file in self.files.items():
-            yield Frame(name, _fingerprint(file), partial(read_frame, file, bit_depth=self._bit_depth))
+            fingerprint = _fingerprint(file)
+            for page, page_name in enumerate(_page_names(name, file)):
+                yield Frame(
+                    page_name, fingerprint, partial(read_frame, file, bit_depth=self._bit_depth, page=page)
+                )
 
     def usual_size(self) -> Size | None:
-        step = max(1, len(self.names) // SIZE_VOTERS)
+        step = max(1, len(self.files) // SIZE_VOTERS)
         spread = (file for start in range(step) for file in islice(self.files.values(), start, None, step))
         votes = Counter(
             islice(
@@ -70,7 +93,7 @@ class Pictures:
 class Video:
     """A video file. Its frames are named after it and counted from 1, as in `belt_1.jpg`."""
 
-    is_live = False
+    is_live, skipped = False, ()
 
     def __init__(self, path: Path) -> None:
         self.name, self._path = as_text(path.resolve()), path.resolve()
@@ -120,7 +143,7 @@ class Video:
 class Camera:
     """A camera by its number. Its frames are named after the time at which they were read."""
 
-    is_live = True
+    is_live, skipped = True, ()
 
     def __init__(self, number: int, size: Size | None = None) -> None:
         self.name, self.names = f"camera {number}", list[str]()
@@ -158,7 +181,7 @@ def open_source(source: str | Path | int, size: Size | None = None, bit_depth: i
     if not isinstance(source, int) and (path.is_dir() or path.is_file()):
         return (
             Pictures(path, bit_depth)
-            if path.is_dir() or path.suffix.lower() in PICTURE_SUFFIXES
+            if path.is_dir() or path.suffix.lower() in picture_suffixes()
             else Video(path)
         )
     if camera := re.fullmatch(r"(?:/dev/video)?([0-9]{1,3})", str(source)):
@@ -166,8 +189,13 @@ def open_source(source: str | Path | int, size: Size | None = None, bit_depth: i
     raise GatewrightError(f"{source} does not exist. Give a folder, a picture, a video or a camera's number.")
 
 
-def read_frame(path: str | Path, channels: int, bit_depth: int | None = None) -> Image.Image:
-    return as_image(read_picture(Path(path), channels, bit_depth))
+def read_frame(path: str | Path, channels: int, bit_depth: int | None = None, page: int = 0) -> Image.Image:
+    return as_image(read_picture(Path(path), channels, bit_depth, page))
+
+
+def _page_names(name: str, file: str) -> list[str]:
+    stem, _, suffix = name.rpartition(".")
+    return [name, *(f"{stem}#{page}.{suffix}" for page in range(2, count_pages(Path(file)) + 1))]
 
 
 def _fingerprint(file: str) -> str:

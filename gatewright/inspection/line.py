@@ -10,7 +10,7 @@ from typing import Any
 
 from gatewright.driver import Codec
 from gatewright.errors import GatewrightError
-from gatewright.files import as_text, check_output, replacing
+from gatewright.files import as_text, check_output, check_writable, replacing
 from gatewright.inspection.database import STEPS, VERDICTS, Database, Job, Record
 from gatewright.inspection.detectors import open_detector
 from gatewright.inspection.drawing import annotate as draw
@@ -41,6 +41,7 @@ class Inspection:
     frame_size: Size
     recorded: int
     already_recorded: int
+    skipped_files: list[str]  # in the source's folder, and no pictures
     seconds: float
     verdicts: dict[str, int]
     mean_ms: dict[str, float | None]
@@ -75,6 +76,7 @@ def inspect(
     bgr: bool = False,
     fit: str | None = None,
     bit_depth: int | None = None,
+    frame_check: bool = True,
     report: Callable[[Record], None] = lambda record: None,
     progress: Progress = silent,
 ) -> Inspection:
@@ -90,7 +92,7 @@ def inspect(
         raise GatewrightError("Give --regions or --whole-frame, not both.")
     if expansion is not None:
         check_expansion(expansion)
-    check_output(db, model, source, regions)
+    check_writable(db, model, source, regions)
     check_output(csv, model, source, regions, db)
     frame_size = frame_size and check_size(frame_size)
     asked = Preprocess.of(mean, std, bgr, fit, bit_depth)
@@ -125,7 +127,7 @@ def inspect(
             camera,
             product,
             frames.name,
-            _job_digest(detector.digest, reading),
+            _job_digest(detector.digest, reading, frame_check),
             detector.backend,
             threshold,
             *size,
@@ -134,7 +136,7 @@ def inspect(
         job = database.job_id(settings, as_text(Path(model).resolve()))
 
         line = _Line(database, job, mosaic, size, pictures, truth, Scorer(threshold), report, progress)
-        stages = Stages(detector, mosaic, size, threshold, FAINTEST if truth else threshold)
+        stages = Stages(detector, mosaic, size, threshold, FAINTEST if truth else threshold, frame_check)
         progress(f"Inspecting {frames.name}")
         start = perf_counter()
         try:
@@ -154,6 +156,7 @@ def inspect(
         size,
         line.recorded,
         line.skipped + line.repeated,
+        list(frames.skipped),
         seconds,
         {verdict: totals[verdict] for verdict in VERDICTS},
         {step: totals[step] for step in STEPS},
@@ -213,18 +216,18 @@ def _compiled_with(model: str | Path) -> Preprocess:
     return Preprocess.from_manifest(Codec(model).manifest) if Path(model).is_dir() else Preprocess()
 
 
-def _job_digest(model: str, reading: Preprocess) -> str:
+def _job_digest(model: str, reading: Preprocess, frame_check: bool) -> str:
     """Frames that are read in another way may get other verdicts, so they make another job."""
-    way = reading.fit, reading.bit_depth
-    return model if way == (Preprocess.fit, None) else digest(f"{model} {way}".encode())
+    way = reading.fit, reading.bit_depth, frame_check
+    return model if way == (Preprocess.fit, None, True) else digest(f"{model} {way}".encode())
 
 
 def _labels_for(frames: Source, folder: str | Path) -> LabelFolder:
     if frames.is_live:
         raise GatewrightError("A camera's frames have no labels.")
     labels = LabelFolder(folder)
-    labels.check_against(frames.names)
-    for name in frames.names:  # A mistake should show now, and not stop the line halfway.
+    labels.check_against(names := frames.names)
+    for name in names:  # A mistake should show now, and not stop the line halfway.
         labels.of(name)
     return labels
 

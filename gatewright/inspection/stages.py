@@ -15,6 +15,7 @@ from gatewright.inspection.database import Record
 from gatewright.inspection.detectors import Detector
 from gatewright.inspection.frames import Frame
 from gatewright.inspection.mosaic import Mosaic
+from gatewright.inspection.plausibility import implausible
 from gatewright.pictures import Size
 from gatewright.vision.boxes import Boxes, suppress
 from gatewright.vision.labels import NO_BOXES
@@ -49,8 +50,15 @@ class Stages:
     """A bad frame becomes an error record. A failure of the accelerator is raised: no frame is to blame."""
 
     def __init__(
-        self, detector: Detector, mosaic: Mosaic, size: Size, threshold: float, faintest: float
+        self,
+        detector: Detector,
+        mosaic: Mosaic,
+        size: Size,
+        threshold: float,
+        faintest: float,
+        checks_frames: bool = True,
     ) -> None:
+        self._checks_frames = checks_frames
         self._detector, self._mosaic, self._size, self._threshold = detector, mosaic, size, threshold
         self._decode = detector.decoder(min(threshold, faintest))
 
@@ -71,7 +79,10 @@ class Stages:
             part.error = "the frame is {}x{}, not the --frame-size {}x{}".format(*picture.size, *self._size)
             return part
         with part.timing("prepare_ms"):
-            part.picture, part.data = picture, self._detector.encode(self._mosaic.splice(picture))
+            part.picture = picture
+            part.error = implausible(picture, self._mosaic.cuts) if self._checks_frames else None
+            if part.error is None:
+                part.data = self._detector.encode(self._mosaic.splice(picture))
         return part
 
     def infer(self, part: Part) -> Part:

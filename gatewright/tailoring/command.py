@@ -17,6 +17,7 @@ from gatewright.passes.load import ModelSource, load_model
 from gatewright.passes.options import InputShape
 from gatewright.passes.prepare import CleanUp, DropBatch, FixShapes, FoldConstants, UpgradeOpset
 from gatewright.passes.tailor import Anatomy, DropHead, ThinStage
+from gatewright.picture_files import BIT_DEPTHS
 from gatewright.pictures import Numbers, Preprocess, Size
 from gatewright.progress import Progress, silent
 from gatewright.tailoring.evidence import Evidence, measure
@@ -182,7 +183,7 @@ def _distil(
 def _frame_size(frames: Pictures | None, labels: LabelFolder) -> Size:
     """Regions are cut square, so their zoom depends on the frame's shape."""
     try:
-        size = (frames or Pictures(pictures_beside(labels.path))).usual_size()
+        size = (frames or Pictures(pictures_beside(labels.path), BIT_DEPTHS[-1])).usual_size()
     except GatewrightError:
         size = None
     if size is None:

@@ -43,8 +43,9 @@ def spot_detector() -> onnx.ModelProto:
 
 
 def frame(*spots: tuple[int, int], level: int = 255, size: tuple[int, int] = FRAME) -> Image.Image:
-    """Dark, with a spot in each of the 16x16 cells that are given as (column, row)."""
-    picture = Image.new("RGB", size, (20, 20, 20))
+    """Green, with a spot in each of the 16x16 cells that are given as (column, row)."""
+    picture = Image.new("RGB", size, (20, 60, 20))
+    picture.paste((20, 120, 20), (0, size[1] // 2, *size))
     for column, row in spots:
         picture.paste((level, 40, 40), (column * 16 + 4, row * 16 + 4, column * 16 + 12, row * 16 + 12))
     return picture
