@@ -73,7 +73,7 @@ def kernel_library(vendor: str) -> dict[str, str]:
     }
     if dsp := DSP48.get(vendor):
         library |= {
-            str(dsp["cell"]): render("dsp48.sv.j2", **dsp),
+            "gw_dsp_model": render("dsp48.sv.j2", **dsp),
             "gw_mac": render("dsp48_mac.sv.j2", **dsp),
         }
     return library

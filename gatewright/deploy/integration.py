@@ -7,7 +7,7 @@ from typing import Any
 from gatewright.compiler.cells import ceil_div
 from gatewright.compiler.rendering import TEMPLATES, renamed, render
 from gatewright.compiler.shell import PROGRAM, Space
-from gatewright.deploy.vivado import pins_of, synthesised, vivado_top
+from gatewright.deploy.vivado import pins_of, vivado_top
 from gatewright.driver.ports import ports_of
 
 # The test bench gives up after this many times the estimate of a frame, which allows for its stalls.
@@ -31,7 +31,7 @@ def integration_files(
     if manifest["family"] != "ecp5":
         wrapper = f"integration/{top}_ip.v"
         files[wrapper] = vivado_top(top, top_text, "ip")
-        sources = synthesised([*rtl, wrapper], top)
+        sources = [*rtl, wrapper]
         files["integration/package_ip.tcl"] = render("package_ip.tcl.j2", top=top, sources=sources, part=part)
     return files
 
@@ -53,7 +53,7 @@ def _stream_testbench(manifest: dict[str, Any]) -> dict[str, str]:
         inputs=inputs,
         outputs=outputs,
         # An endless strip is longer than the frame that the estimate is for.
-        most_clocks=_most_clocks(manifest) * ceil_div(inputs[0].rows, inputs[0].height),
+        most_clocks=_most_clocks(manifest) * ceil_div(inputs[0].rows, manifest["inputs"][0]["height"]),
     )
     return files
 

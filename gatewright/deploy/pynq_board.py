@@ -34,6 +34,5 @@ def pynq_board(
             texts |= shell_sim_files(shell["top"], [MASTER], False)
     wrapper = f"board/{shell['top']}_pynq.v"
     texts[wrapper] = vivado.vivado_top(shell["top"], top_text, "pynq")
-    synthesised = vivado.synthesised([*rtl, *sources, wrapper], manifest["top"])
-    texts |= vivado.build_scripts(manifest, shell, synthesised, board)
+    texts |= vivado.build_scripts(manifest, shell, [*rtl, *sources, wrapper], board)
     return texts, shell, facts | {"program": program}

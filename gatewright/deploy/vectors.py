@@ -22,7 +22,10 @@ def vector_files(lowered: Lowered, manifest: dict[str, Any]) -> dict[str, bytes]
         return {}
     inputs, outputs = ports_of(manifest)
     random = np.random.default_rng(0)
-    frames = [_noise(tensor.shape, tensor.bits, random) for tensor in graph.inputs]
+    frames = [
+        _noise((port.height, *tensor.shape[1:]), tensor.bits, random)
+        for tensor, port in zip(graph.inputs, inputs, strict=True)
+    ]
     feeds = {
         tensor.name: np.pad(codes, ((0, port.rows - port.height), (0, 0), (0, 0)), "edge").transpose(2, 0, 1)[
             None
@@ -30,7 +33,10 @@ def vector_files(lowered: Lowered, manifest: dict[str, Any]) -> dict[str, bytes]
         for tensor, port, codes in zip(graph.inputs, inputs, frames, strict=True)
     }
     results = feeds | _core(lowered).run(feeds)
-    expected = [results[tensor.name][0, :, : tensor.height].transpose(1, 2, 0) for tensor in graph.outputs]
+    expected = [
+        results[tensor.name][0, :, : port.height].transpose(1, 2, 0)
+        for tensor, port in zip(graph.outputs, outputs, strict=True)
+    ]
     files = {
         name: port.pack(codes).tobytes()
         for name, port, codes in zip(vector_names(manifest), inputs + outputs, frames + expected, strict=True)

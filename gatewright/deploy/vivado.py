@@ -1,7 +1,6 @@
 """What Vivado needs: a top whose ports name their buses, and the facts of the two kinds of Zynq."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,7 +24,8 @@ class Slave:
 @dataclass(frozen=True)
 class Zynq:
     ip: str
-    settings: dict[str, int]
+    settings: dict[str, int | str]
+    matches_clocks: bool  # Its clock buffers can divide, and be routed to one delay.
     external: tuple[str, ...]
     clock: str
     reset: str
@@ -40,6 +40,7 @@ ZYNQS = {
     "xc7": Zynq(
         ip="processing_system7",
         settings={"PCW_USE_M_AXI_GP0": 1, "PCW_FPGA0_PERIPHERAL_FREQMHZ": REFERENCE_MHZ},
+        matches_clocks=False,
         external=("DDR", "FIXED_IO"),
         clock="FCLK_CLK0",
         reset="FCLK_RESET0_N",
@@ -64,7 +65,10 @@ ZYNQS = {
             "PSU__USE__M_AXI_GP1": 0,
             "PSU__USE__M_AXI_GP2": 0,
             "PSU__CRL_APB__PL0_REF_CTRL__FREQMHZ": REFERENCE_MHZ,
+            # As the boot loader does. With the default RPLL, Vivado would plan for 96.97 MHz.
+            "PSU__CRL_APB__PL0_REF_CTRL__SRCSEL": "IOPLL",
         },
+        matches_clocks=True,
         external=(),
         clock="pl_clk0",
         reset="pl_resetn0",
@@ -129,11 +133,6 @@ def vivado_top(module: str, text: str, suffix: str) -> str:
     return render("vivado_top.v.j2", module=module, suffix=suffix, pins=pins)
 
 
-def synthesised(sources: Iterable[str], top: str) -> list[str]:
-    """Without the models of the vendor's own cells, which alone do not carry the design's prefix."""
-    return [name for name in sources if name.rpartition("/")[2].startswith(top)]
-
-
 def build_scripts(
     manifest: dict[str, Any], shell: dict[str, Any], sources: list[str], board: Board
 ) -> dict[str, str]:
@@ -147,6 +146,7 @@ def build_scripts(
         sources=sources,
         part=board.part,
         clock_mhz=board.clock_mhz,
+        reference_mhz=REFERENCE_MHZ,
         zynq=zynq,
         settings=zynq.settings | {k: v for _, slave in memory_ports for k, v in slave.settings.items()},
         memory_ports=memory_ports,

@@ -10,8 +10,9 @@ import numpy as np
 from gatewright.driver.codec import Codec
 from gatewright.driver.link import AcceleratorError, Codes, Link
 from gatewright.driver.ports import ports_of, vector_names
+from gatewright.driver.strip import Job, Piece, Strip
 from gatewright.errors import GatewrightError
-from gatewright.samples import Source
+from gatewright.samples import Sample, Source
 
 BITSTREAM = "bitstream/accelerator.bit"
 LEAST_TIMEOUT = 2.0  # seconds
@@ -40,29 +41,67 @@ class Accelerator(Codec):
             timeout = max(LEAST_TIMEOUT, TIMEOUT_FRAMES * seconds)
         if not timeout > 0:
             raise GatewrightError(f"The timeout must be a positive number of seconds, not {timeout}.")
+        self._strip: Strip | None = None
         self._link: Link | None = self._connect(port, bitstream, timeout)
 
     def run(self, picture: Source) -> dict[str, np.ndarray]:
-        """What the ONNX model returns, by the names of its outputs."""
-        return self.decode(self.run_codes(self.encode(picture)), picture)
+        """What the ONNX model returns, by the names of its outputs.
+
+        On an endless design rows run on from call to call, and each gives the rows that are complete by then.
+        """
+        (outputs,) = self.run_many([picture])
+        return outputs
 
     def run_many(self, pictures: Iterable[Source]) -> Iterator[dict[str, np.ndarray]]:
         """`run` for each. On PYNQ, the next is encoded and the last decoded while the hardware works."""
-        under_way: deque[Source] = deque()
+        link, reads = self._open_link(), self.manifest["deployment"]["tail_inputs"]
 
-        def frames() -> Iterator[Codes]:
+        def jobs() -> Iterator[Job]:
             for picture in pictures:
-                # A camera may fill the same array again before the float tail reads it.
-                keeps = self.manifest["deployment"]["tail_inputs"]
-                under_way.append(self._sample(picture) if keeps else picture)
-                yield self.encode(picture)
+                # Taken now, as a camera may fill the same array again before the float tail reads it.
+                sample = self._sample(picture) if reads else {}
+                yield self._job(self.encode(picture), {name: sample[name] for name in reads})
 
-        return (self.decode(codes, under_way.popleft()) for codes in self._open_link().run(frames()))
+        return (self._tail(codes, sample) for codes, sample in self._results(link, jobs()))
 
     def run_codes(self, codes: Sequence[np.ndarray]) -> Codes:
         """The hardware alone: uint8 [row, column, channel] for each input, and likewise for each output."""
-        (outputs,) = self._open_link().run([self.checked(codes, "inputs")])
+        ((outputs, _),) = self._results(self._open_link(), [self._job(self.checked(codes, "inputs"), {})])
         return outputs
+
+    def finish(self) -> dict[str, np.ndarray]:
+        """The rows of an endless design that are still due, as if the last went on. A new strip follows."""
+        strip, self._strip = self._strip, None
+        if strip is None:
+            raise GatewrightError("There is no strip to finish: only an endless design has one, after a run.")
+        ((codes, sample),) = self._results(self._open_link(), [strip.finish()])
+        return self._tail(codes, sample)
+
+    def _job(self, codes: Codes, sample: Sample) -> Job:
+        if not self.manifest.get("endless"):
+            return Job([Piece(codes, [slice(None)] * len(self.manifest["outputs"]))], sample)
+        self._strip = self._strip or Strip(self.manifest)
+        return self._strip.add(codes, sample)
+
+    def _results(self, link: Link, jobs: Iterable[Job]) -> Iterator[tuple[Codes, Sample]]:
+        under_way: deque[Job] = deque()
+
+        def frames() -> Iterator[Codes]:
+            for job in jobs:
+                under_way.append(job)
+                yield from (piece.frame for piece in job.pieces)
+
+        done: list[Codes] = []
+        try:
+            for outputs in link.run(frames()):
+                job = under_way[0]
+                done.append(job.pieces[len(done)].of(outputs))
+                if len(done) == len(job.pieces):
+                    joined, done = [np.concatenate(rows) for rows in zip(*done, strict=True)], []
+                    yield joined, under_way.popleft().sample
+        finally:
+            if under_way:  # Rows were lost, so later ones cannot follow on.
+                self._strip = None
 
     def self_test(self) -> int:
         """Runs the stored frame, and returns the number of values compared. Raises if one differs."""
@@ -72,9 +111,8 @@ class Accelerator(Codec):
         files = zip(vector_names(self.manifest), sending + receiving, strict=True)
         stored = [port.unpack(self._vector(name, port.size)) for name, port in files]
         inputs, expected = stored[: len(sending)], stored[len(sending) :]
-        for port, right, found in zip(
-            self.manifest["outputs"], expected, self.run_codes(inputs), strict=True
-        ):
+        (outputs,) = self._open_link().run([inputs])
+        for port, right, found in zip(self.manifest["outputs"], expected, outputs, strict=True):
             if len(wrong := np.argwhere(right != found)):
                 raise AcceleratorError(
                     f"The self-test failed: {len(wrong):,} of {right.size:,} values of {port['name']!r} "

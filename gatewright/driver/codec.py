@@ -58,19 +58,17 @@ class Codec:
 
     def decode(self, codes: Sequence[np.ndarray], picture: Source | None = None) -> dict[str, np.ndarray]:
         """The model's outputs by name. `picture` is needed only if the float tail reads the model's input."""
-        deployment = self.manifest["deployment"]
-        if missing := deployment["unsupported_ops"]:
+        reads = self.manifest["deployment"]["tail_inputs"]
+        if reads and picture is None:
+            raise GatewrightError(f"The float tail reads {reads}: pass the picture too.")
+        return self._tail(codes, self._sample(picture) if reads and picture is not None else {})
+
+    def _tail(self, codes: Sequence[np.ndarray], sample: Sample) -> dict[str, np.ndarray]:
+        if missing := self.manifest["deployment"]["unsupported_ops"]:
             raise GatewrightError(
                 f"The driver has no numpy for {', '.join(missing)} in the float tail. Take the hardware's "
                 "outputs from run_codes, and finish with quantized.onnx in onnxruntime."
             )
-        sample: Sample = {}
-        if deployment["tail_inputs"]:
-            if picture is None:
-                raise GatewrightError(
-                    f"The float tail reads {deployment['tail_inputs']}: pass the picture too."
-                )
-            sample = self._sample(picture)
         maps = [rows.transpose(2, 0, 1)[None] for rows in self.checked(codes, "outputs")]
         with np.errstate(all="ignore"):
             return self._host["tail"](maps, sample)
@@ -79,11 +77,13 @@ class Codec:
         """`codes`, if they suit the manifest's "inputs" or "outputs"."""
         ports, arrays = self.manifest[side], [np.asarray(rows) for rows in codes]
         shapes = [(port["height"], port["width"], port["channels"]) for port in ports]
+        if self.manifest.get("endless") and len(arrays) == len(ports):
+            shapes = [(*rows.shape[:1], *shape[1:]) for rows, shape in zip(arrays, shapes, strict=True)]  # type: ignore[misc]
         if [(rows.shape, rows.dtype) for rows in arrays] != [(shape, np.uint8) for shape in shapes]:
             given = ", ".join(f"{rows.dtype} {rows.shape}" for rows in arrays[: len(ports) + 1])
             raise GatewrightError(f"The {side}' codes must be a list of uint8 arrays {shapes}, not {given}.")
         for port, rows in zip(ports, arrays, strict=True):
-            if port["bits"] < 8 and rows.max() >> port["bits"]:
+            if port["bits"] < 8 and rows.max(initial=0) >> port["bits"]:
                 raise GatewrightError(
                     f"The codes of {port['name']!r} have {port['bits']} bits, not {rows.max()}."
                 )

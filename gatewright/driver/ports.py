@@ -24,7 +24,7 @@ class Port:
     width: int
     channels: int
     beat_bytes: int
-    rows: int  # more than `height` on an endless input, which repeats its last row to push results out
+    rows: int  # more than `height` on an endless input, whose further rows push results out
     word_bytes: int = 1
 
     @property
@@ -48,14 +48,14 @@ class Port:
         return ceil(self.beats * self.slot_bytes / self.word_bytes) * self.word_bytes
 
     def pack(self, codes: np.ndarray, data: np.ndarray | None = None) -> np.ndarray:
-        """The bytes for codes of [row, column, channel], written into `data` if that is given."""
+        """The bytes for [row, column, channel], written into `data` if given. The last row repeats."""
         data = np.zeros(self.size, np.uint8) if data is None else data
-        rows = codes.reshape(self.height, -1)
+        rows = codes[: self.rows].reshape(-1, self.width * self.channels)
         if spare := self.row_beats * self.beat_bytes - rows.shape[1]:
             rows = np.pad(rows, ((0, 0), (0, spare)))
         beats = self._beats(data)
-        beats[: self.height] = rows.reshape(self.height, self.row_beats, -1)
-        beats[self.height :] = beats[self.height - 1]
+        beats[: len(rows)] = rows.reshape(len(rows), self.row_beats, -1)
+        beats[len(rows) :] = beats[len(rows) - 1]
         return data
 
     def unpack(self, data: np.ndarray) -> np.ndarray:
@@ -71,13 +71,22 @@ class Port:
 def ports_of(manifest: Mapping[str, Any], word_bytes: int = 1) -> tuple[list[Port], list[Port]]:
     """The inputs and the outputs. A port that is no stream holds its values one after the other."""
 
-    def port(entry: Mapping[str, Any], flushed: int) -> Port:
-        rows = entry["height"] + (int(flushed * Fraction(*entry["row_scale"])) if flushed else 0)
-        shape = entry["height"], entry["width"], entry["channels"]
+    def port(entry: Mapping[str, Any], more: int, flushed: int) -> Port:
+        height, rows = (
+            entry["height"] + (int(n * row_scale(entry)) if n else 0) for n in (more, more + flushed)
+        )
+        shape = height, entry["width"], entry["channels"]
         return Port(entry.get("port", ""), *shape, entry.get("values_per_beat", 1), rows, word_bytes)
 
-    flushed = flush_rows(manifest, manifest["inputs"][0]["height"]) if manifest.get("endless") else 0
-    return [port(entry, flushed) for entry in manifest["inputs"]], [port(e, 0) for e in manifest["outputs"]]
+    more = flushed = 0
+    if manifest.get("endless"):
+        more, flushed = (
+            frame_rows(manifest) - manifest["inputs"][0]["height"],
+            flush_rows(manifest, frame_rows(manifest)),
+        )
+    return [port(entry, more, flushed) for entry in manifest["inputs"]], [
+        port(e, more, 0) for e in manifest["outputs"]
+    ]
 
 
 def vector_names(manifest: Mapping[str, Any]) -> list[str]:
@@ -87,19 +96,50 @@ def vector_names(manifest: Mapping[str, Any]) -> list[str]:
     ]
 
 
+def row_scale(port: Mapping[str, Any]) -> Fraction:
+    return Fraction(*port["row_scale"])
+
+
+def lag_rows(manifest: Mapping[str, Any]) -> int:
+    """The input rows by which an endless design's results may trail."""
+    return max(ceil(port["lag_rows"] / row_scale(port)) for port in manifest["outputs"])
+
+
+def lead_rows(manifest: Mapping[str, Any]) -> int:
+    """The first input rows, in whole periods, whose results see the upper border."""
+    lead = max(port.get("lead_rows", 0) / row_scale(port) for port in manifest["outputs"])
+    return whole_periods(manifest, lead)
+
+
+def spare_rows(manifest: Mapping[str, Any]) -> int:
+    """The input rows of a frame that make no results of their own, as under a window without padding."""
+    made = min(port["height"] / row_scale(port) for port in manifest["outputs"])
+    return max(ceil(manifest["inputs"][0]["height"] - made), 0)
+
+
+def frame_rows(manifest: Mapping[str, Any]) -> int:
+    """Of an endless design in a shell: the compiled height, with room for the rows that its results need."""
+    height = manifest["inputs"][0]["height"]
+    if "lead_rows" not in manifest["outputs"][0]:  # a folder from a release whose shell has no such room
+        return height
+    short = whole_periods(manifest, height) - height + spare_rows(manifest)
+    return height + lead_rows(manifest) + whole_periods(manifest, short)
+
+
+def whole_periods(manifest: Mapping[str, Any], rows: int | Fraction) -> int:
+    return ceil(Fraction(rows, manifest["row_period"])) * manifest["row_period"]
+
+
 def flush_rows(manifest: Mapping[str, Any], rows: int) -> int:
     """How many more input rows push all the results of `rows` rows out of an endless design."""
-    period = manifest["row_period"]
-    lag = max(ceil(port["lag_rows"] / Fraction(*port["row_scale"])) for port in manifest["outputs"])
+    period, lag = manifest["row_period"], lag_rows(manifest)
     return lag + period + (manifest["inputs"][0]["height"] - rows - lag) % period
 
 
 def output_rows(manifest: Mapping[str, Any], rows: int) -> list[int]:
     """The rows of each output for a frame of `rows`, which only an endless design lets vary."""
     more = rows - manifest["inputs"][0]["height"]
-    return [
-        max(port["height"] + ceil(more * Fraction(*port["row_scale"])), 1) for port in manifest["outputs"]
-    ]
+    return [max(port["height"] + ceil(more * row_scale(port)), 1) for port in manifest["outputs"]]
 
 
 def frame_layout(manifest: Mapping[str, Any]) -> tuple[list[Port], list[Port], list[int]]:

@@ -81,6 +81,8 @@ class PynqLink(Link):
         for path in (bitstream, bitstream.with_suffix(".hwh")):
             if not path.is_file():
                 raise GatewrightError(f"{path} is missing. `gatewright bitstream` makes it.")
+        # Or PYNQ may take an earlier build's .hwh from its cache, and set that one's port widths.
+        pynq.PL.reset()
         pynq.Overlay(str(bitstream))
         # PYNQ 3.0 copies the dividers from the .hwh, whatever the board's PLL runs at.
         wanted = self._manifest["deployment"]["reference_mhz"]
@@ -91,7 +93,7 @@ class PynqLink(Link):
 
     def _allocate(self, size: int) -> Any:
         try:
-            self._buffers.append(buffer := pynq.allocate((size,), dtype=np.uint8))
+            self._buffers.append(buffer := pynq.allocate((size,), dtype=np.uint8, cacheable=True))
         except (RuntimeError, MemoryError, OSError) as error:
             raise AcceleratorError(
                 f"PYNQ cannot allocate {size:,} contiguous bytes ({error}). Close other accelerators and "

@@ -84,7 +84,12 @@ def assert_detects(design, picture, outputs):
 
 
 def assert_scans(design, accelerator):
-    sample = line_samples(1)
-    taller = {name: np.pad(rows, ((0, 0), (0, 0), (0, 4), (0, 0)), "edge") for name, rows in sample.items()}
-    expected = run_model(design.path / "quantized.onnx", taller)["y"][:, :, :6]
-    np.testing.assert_array_equal(accelerator.run(sample)["y"], expected, strict=True)
+    """Two strips give what one of twice the height does."""
+    strips = [line_samples(1, seed) for seed in (1, 2)]
+    joined = {name: np.concatenate([strip[name] for strip in strips], axis=2) for name in strips[0]}
+    taller = {name: np.pad(rows, ((0, 0), (0, 0), (0, 4), (0, 0)), "edge") for name, rows in joined.items()}
+    expected = run_model(design.path / "quantized.onnx", taller)["y"][:, :, :12]
+    results = [*map(accelerator.run, strips), accelerator.finish()]
+    np.testing.assert_array_equal(
+        np.concatenate([each["y"] for each in results], axis=2), expected, strict=True
+    )

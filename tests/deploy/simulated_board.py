@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 
+from gatewright.compiler.rendering import kernel_library
 from gatewright.progress import silent
 from gatewright.runtime.bitstream.ecp5 import board_sources, synthesise
 from gatewright.runtime.folder import BuildFolder
@@ -33,8 +34,9 @@ def build_board(folder, netlist):
             library = files("pyosys") / "share" / "ecp5"
             cells = "".join((library / name).read_text() for name in ("common_sim.vh", "ccu2c_sim.vh"))
             (work / "yosys_cells.v").write_text("`define NO_INCLUDES\n" + cells)
-            multiplier = [source for source in sources if source.stem == "MULT18X18D"]
-            sources = [work / "netlist.v", work / "yosys_cells.v", *multiplier]
+            multiplier = kernel_library("ecp5")["gw_dsp_model"].replace("gw_dsp_model", "MULT18X18D")
+            (work / "multiplier.sv").write_text(multiplier)
+            sources = [work / "netlist.v", work / "yosys_cells.v", work / "multiplier.sv"]
         (work / "bench.sv").write_text(BENCH.format(top=build.manifest["top"]))
         bench = [HERE / "ecp5_cells.sv", work / "bench.sv", HERE / "serial_harness.cpp"]
         return build_simulator([*sources, *bench], False, silent)

@@ -44,8 +44,10 @@ class Board:
         self.shell = SimulatedShell(self.build, memory_bytes)
         self.shell.memory[:] = np.random.default_rng(0).integers(0, 256, memory_bytes, np.uint8)
         self.buffers, self.allocations, self.downloads = {}, 0, 0
+        self.has_cached_hwh = True
         self.clocks_a_poll, self.on_poll = CLOCKS_A_POLL, lambda: None
         self.module = SimpleNamespace(
+            PL=SimpleNamespace(reset=lambda: setattr(self, "has_cached_hwh", False)),
             Overlay=self.overlay,
             Bitstream=lambda name: SimpleNamespace(download=self.download),
             Clocks=SimpleNamespace(fclk0_mhz=100.0),
@@ -55,6 +57,8 @@ class Board:
 
     def overlay(self, name):
         assert type(name) is str and Path(name).is_file() and Path(name).with_suffix(".hwh").is_file()
+        assert not self.has_cached_hwh, "the ports would get an earlier build's widths"
+        self.has_cached_hwh = True
         self.download()
 
     def download(self):
@@ -83,7 +87,7 @@ class Board:
 
         return SimpleNamespace(read=read, write=write)
 
-    def allocate(self, shape, dtype="u4"):
+    def allocate(self, shape, dtype="u4", cacheable=False):
         assert dtype == np.uint8 and len(shape) == 1 and shape[0] > 0
         end = max((start + len(buffer) for start, buffer in self.buffers.items()), default=0)
         start = (end // PAGE + 2) * PAGE

@@ -10,7 +10,6 @@ from deploy.models import parsed
 
 import gatewright
 from gatewright.runtime.bitstream import TimingMissedError, ecp5
-from gatewright.runtime.bitstream.logged import run_logged
 
 LFE5U_85F = bytes.fromhex("41113043")  # the IDCODE that a bitstream makes the chip check
 
@@ -55,10 +54,12 @@ def test_only_a_near_miss_or_a_failure_is_placed_again(tmp_path, monkeypatch, re
     assert seeds == [7, 8, 9][: len(reached)]
 
 
-def test_a_tool_that_overruns_is_stopped(tmp_path):
-    command = [sys.executable, "-c", "import time; time.sleep(60)"]
-    with pytest.raises(gatewright.GatewrightError, match="sleeper failed"):
-        run_logged("sleeper", command, tmp_path, tmp_path / "log", print, most_seconds=0.1)
+def test_a_router_is_given_up_by_its_count_and_not_by_the_clock(tmp_path, monkeypatch):
+    lines = "Info: Routing 100 arcs.\nInfo:       2000 |     1900       99 |  900    99 |        40|"
+    script = f"import time; print({lines!r}, flush=True); time.sleep(60)"
+    monkeypatch.setattr(ecp5, "_yowasp", lambda _: [sys.executable, "-c", script])
+    with pytest.raises(gatewright.GatewrightError, match="no headway"):
+        ecp5._place_and_route(tmp_path, [], 19, tmp_path / "log", print)
 
 
 def test_a_part_names_its_device():

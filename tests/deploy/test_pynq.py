@@ -177,4 +177,4 @@ def test_endless_rows_on_two_inputs(scanner):
     with pynq_board(scanner.path) as board, board.driver.Accelerator(scanner.path, timeout=PATIENT) as ready:
         board.shell.delay(1)
         assert_scans(scanner, ready)
-        assert ready.self_test() == 5 * 6 * 21
+        assert ready.self_test() == 5 * (1 + 6) * 21

@@ -51,7 +51,13 @@ def vivado(tmp_path, monkeypatch):
     (program := tmp_path / "bin" / "vivado").parent.mkdir()
     program.write_text('#!/bin/sh\nexec tclsh "$STAND_IN" "$@"\n')
     program.chmod(0o755)
-    settings = {"STAND_IN": STAND_IN, "RECORD": tmp_path / "record", "WNS": 0.667, "WHS": 0.02}
+    settings = {
+        "STAND_IN": STAND_IN,
+        "RECORD": tmp_path / "record",
+        "WNS": 0.667,
+        "WHS": 0.02,
+        "CLOCK_ERROR": 1,
+    }
     for name, value in (settings | {"PATH": f"{program.parent}{os.pathsep}{os.environ['PATH']}"}).items():
         monkeypatch.setenv(name, str(value))
     return lambda: [line.split("\t") for line in (tmp_path / "record").read_text().splitlines()]
@@ -69,7 +75,8 @@ def elaborated(record):
     compilation.addSyntaxTree(pyslang.syntax.SyntaxTree.fromFiles(paths))
     errors = [each for each in compilation.getAllDiagnostics() if each.isError()]
     messages = pyslang.DiagnosticEngine.reportAll(compilation.sourceManager, errors)
-    assert all(re.search("unknown module 'DSP48E[12]'", line) for line in re.findall("error: .*", messages))
+    assert not errors, messages
+    assert not any(re.search(r"module (DSP48|MULT18)", Path(path).read_text()) for path in paths)
     (top,) = compilation.getRoot().topInstances
     ports = {
         port.name: {
@@ -119,15 +126,23 @@ def test_all_that_the_script_names_exists_and_is_connected(request, tmp_path, vi
     nets = [words[1:] for words in record if words[0].startswith("connect_bd")]
     drivers = {sink: source for source, sink in nets}
     assert len(drivers) == len(nets)
-    assert {drivers[pin] for pin in pins if pin.lower().endswith("aclk")} == {"clocks/clk_out1"}
-    assert drivers.get("accelerator/aclk2x") == ("clocks/clk_out2" if shell["double_clock"] else None)
-    assert float(settings["clocks"]["CLKOUT1_REQUESTED_OUT_FREQ"]) == design.manifest["clock_mhz"]
+    slow = 1 + shell["double_clock"]
+    assert {drivers[pin] for pin in pins if pin.lower().endswith("aclk")} == {f"clocks/clk_out{slow}"}
+    assert drivers.get("accelerator/aclk2x") == ("clocks/clk_out1" if shell["double_clock"] else None)
+    assert float(settings["clocks"][f"CLKOUT{slow}_REQUESTED_OUT_FREQ"]) == design.manifest["clock_mhz"]
+    assert ("CLKOUT2_MATCHED_ROUTING" in settings["clocks"]) == (name == "kv260")
 
     ranges = {words[6]: words for words in record if words[0] == "assign_bd_address"}
     assert int(ranges.pop("ps/Data")[2], 16) == design.manifest["deployment"]["address"]
     assert set(ranges) == {f"accelerator/{master['name']}" for master in shell["masters"]}
     assert len({words[7] for words in ranges.values()}) == len(ranges)
     assert (design.path / "bitstream" / "accelerator.hwh").read_text() == "handoff\n"
+
+
+def test_a_clock_that_is_not_the_one_asked_for_fails(stream, tmp_path, vivado, monkeypatch):
+    monkeypatch.setenv("CLOCK_ERROR", "0.97")
+    with pytest.raises(gatewright.GatewrightError, match="MHz was asked for"):
+        moved(stream, tmp_path).bitstream()
 
 
 def test_the_command_reads_the_reports(stream, tmp_path, vivado):

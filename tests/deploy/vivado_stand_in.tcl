@@ -16,7 +16,7 @@ proc recorded {name {body {}}} {
 }
 
 foreach name {
-    update_compile_order create_bd_design create_bd_cell set_property connect_bd_net connect_bd_intf_net
+    update_compile_order create_bd_design create_bd_cell connect_bd_net connect_bd_intf_net
     make_bd_intf_pins_external assign_bd_address validate_bd_design save_bd_design make_wrapper wait_on_run
     open_run close_project open_project set_top open_solution set_part create_clock csim_design csynth_design
 } { recorded $name }
@@ -46,6 +46,18 @@ recorded add_files {
     }
 }
 
+recorded set_property {
+    if {[lindex $args 0] eq "-dict"} { set ::settings([lindex $args 2]) [lindex $args 1] }
+}
+
+# A Zynq UltraScale+ has no 100 MHz from its default PLL. $env(CLOCK_ERROR) is a factor on the wizard's clocks.
+proc megahertz {pin} {
+    if {[regexp {clk_out(\d)} $pin _ number]} {
+        return [expr {[dict get $::settings(clocks) CONFIG.CLKOUT${number}_REQUESTED_OUT_FREQ] * $::env(CLOCK_ERROR)}]
+    }
+    expr {$pin eq "ps/pl_clk0" && "IOPLL" ni $::settings(ps) ? 96.968727 : 100}
+}
+
 recorded get_property {
     lassign $args name object
     switch $name {
@@ -54,7 +66,7 @@ recorded get_property {
         STATS.WNS { return $::env(WNS) }
         STATS.WHS { return $::env(WHS) }
         STATS.TPWS { return 0.000 }
-        CONFIG.FREQ_HZ { return [expr {$object eq "clocks/clk_out2" ? 300000000 : 150000000}] }
+        CONFIG.FREQ_HZ { return [expr {round([megahertz $object] * 1e6)}] }
         default { error "no property $name" }
     }
 }

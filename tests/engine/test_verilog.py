@@ -64,7 +64,7 @@ def test_the_portable_engine_has_no_vendor_cell_and_one_clock():
 
 @pytest.mark.parametrize("model", ["ours", "yosys"])
 def test_a_cascade_of_dsp48e1_multiplies_and_adds(tmp_path, model):
-    for name in ("gw_mac", "DSP48E1"):
+    for name in ("gw_mac", "gw_dsp_model"):
         (tmp_path / f"{name}.sv").write_text(kernel_library("xc7")[name])
     cells = Path(pyosys.__file__).parent / "share" / "xilinx" / "cells_sim.v"
     widths, random = (25, 18, 25, 18, 28), np.random.default_rng(0)
@@ -77,7 +77,11 @@ def test_a_cascade_of_dsp48e1_multiplies_and_adds(tmp_path, model):
     )
     (tmp_path / "vectors.hex").write_text("".join(f"{word:x}\n" for word in words))
     (tmp_path / "bench.sv").write_text(CHAIN)
-    sources = ["bench.sv", "gw_mac.sv", "DSP48E1.sv" if model == "ours" else cells]
+    sources = (
+        ["bench.sv", "gw_mac.sv", "gw_dsp_model.sv"]
+        if model == "ours"
+        else ["-DSYNTHESIS", "bench.sv", "gw_mac.sv", cells]
+    )
     subprocess.run(
         ["iverilog", "-g2012", "-s", "bench", *sources], cwd=tmp_path, check=True, capture_output=True
     )

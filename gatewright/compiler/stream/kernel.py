@@ -21,6 +21,7 @@ class Stream:
     beat: int
     row_scale: Fraction = Fraction(1)  # rows here for each row of the design's input
     lag: int = 0  # a bound on the rows here that wait for input rows below them
+    lead: int = 0  # a bound on the first rows here that the upper border reaches
 
     @property
     def beat_bits(self) -> int:

@@ -64,4 +64,5 @@ def _stream(tensor: Tensor, stream: Stream) -> Entry:
         "values_per_beat": stream.beat,
         "row_scale": [stream.row_scale.numerator, stream.row_scale.denominator],
         "lag_rows": stream.lag,
+        "lead_rows": stream.lead,
     }

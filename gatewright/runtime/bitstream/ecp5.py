@@ -26,9 +26,10 @@ hierarchy -top {top}
 setattr -mod -unset keep_hierarchy
 {flow} -top {top} -json netlist.json
 """
-# Each placer to try, and the seconds that it is given. `static` is the quicker, and keeps a block RAM's
-# readers closer to it, but now and then packs cells too tightly to route.
-ATTEMPTS = (("static", 360), ("heap", None), ("heap", None))
+# Each placer to try, and the router's turns for each connection after which it is given up. A count, unlike a
+# time, is the same on every machine. `static` is the quicker, and keeps a block RAM's readers closer to it,
+# but now and then packs cells too tightly to route.
+ATTEMPTS = (("static", 12), ("heap", None), ("heap", None))
 NEAR_MISS = 0.9  # a placement is a matter of luck, to about a tenth of the clock
 
 
@@ -48,12 +49,12 @@ def build(folder: BuildFolder, seed: int, progress: Progress) -> Bitstream:
         progress("Synthesising with Yosys")
         synthesise(folder, work)
         shutil.copy(folder.file("board/pins.lpf"), work)
-        for attempt, (placer, most_seconds) in enumerate(ATTEMPTS, seed):
+        for attempt, (placer, most_turns) in enumerate(ATTEMPTS, seed):
             options = [*device, "--placer", placer, "--seed", str(attempt)]
             try:
-                report = _place_and_route(work, options, most_seconds, log, progress)
+                report = _place_and_route(work, options, most_turns, log, progress)
             except GatewrightError:
-                if most_seconds is None:
+                if most_turns is None:
                     raise
                 progress(f"Seed {attempt} did not route")
                 continue
@@ -110,7 +111,7 @@ def _yowasp(tool: str) -> list[str]:
 
 
 def _place_and_route(
-    work: Path, options: list[str], most_seconds: int | None, log: Path, progress: Progress
+    work: Path, options: list[str], most_turns: int | None, log: Path, progress: Progress
 ) -> dict[str, Any]:
     arcs = 0
 
@@ -123,8 +124,10 @@ def _place_and_route(
         elif found := re.search(r"Routing (\d+) arcs", line):
             arcs = int(found[1])
             progress("Routing")
-        elif found := re.match(r"Info: +\d+ \|[ \d]+\|[ \d]+\| +(\d+)\|", line):
-            progress(f"Routed {max(arcs - int(found[1]), 0):,} of {arcs:,} connections")
+        elif found := re.match(r"Info: +(\d+) \|[ \d]+\|[ \d]+\| +(\d+)\|", line):
+            if most_turns and int(found[1]) > most_turns * arcs:
+                raise GatewrightError("The router makes no headway.")
+            progress(f"Routed {max(arcs - int(found[2]), 0):,} of {arcs:,} connections")
 
     files = [
         "--json",
@@ -138,7 +141,7 @@ def _place_and_route(
     ]
     progress("Starting nextpnr")
     command = [*_yowasp("nextpnr_ecp5"), *options, *files, "--timing-allow-fail"]
-    run_logged("nextpnr", command, work, log, watch, most_seconds)
+    run_logged("nextpnr", command, work, log, watch)
     return json.loads((work / "report.json").read_bytes())
 
 

@@ -4,7 +4,6 @@ import subprocess
 from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from threading import TIMEOUT_MAX, Timer
 
 from gatewright.errors import GatewrightError
 
@@ -15,9 +14,8 @@ def run_logged(
     folder: Path,
     log: Path,
     watch: Callable[[str], None],
-    most_seconds: float | None = None,
 ) -> None:
-    """Each line that it prints goes to `log` and to `watch` as it comes. A tool that overruns has failed."""
+    """Each line that it prints goes to `log` and to `watch`, which can stop the tool by raising."""
     last_lines: deque[str] = deque(maxlen=10)
     errors: list[str] = []
     with (
@@ -32,8 +30,6 @@ def run_logged(
             errors="replace",
         ) as process,
     ):
-        deadline = Timer(most_seconds or TIMEOUT_MAX, process.kill)
-        deadline.start()
         try:
             for line in process.stdout or ():
                 file.write(line)
@@ -44,8 +40,6 @@ def run_logged(
         except BaseException:
             process.kill()
             raise
-        finally:
-            deadline.cancel()
     if process.returncode:
         raise GatewrightError(
             f"{what} failed with status {process.returncode}. From its log, {log}:\n"

@@ -45,7 +45,12 @@ def _(op: Lookup, feeds: Sequence[Feed], context: Context) -> Iterator[Feed]:
 @ways_to_build.register
 def _(op: Add | Mul, feeds: Sequence[Feed], context: Context) -> Iterator[Feed]:
     largest = max((feed.stream for feed in feeds), key=lambda stream: stream.rows * stream.width)
-    full = replace(largest, channels=op.output.channels, lag=max(feed.stream.lag for feed in feeds))
+    full = replace(
+        largest,
+        channels=op.output.channels,
+        lag=max(feed.stream.lag for feed in feeds),
+        lead=max(feed.stream.lead for feed in feeds),
+    )
 
     def way(size: int) -> Feed:
         output = replace(full, beat=size, bits=op.output.bits)

@@ -33,7 +33,11 @@ def select_channels(feed: Feed, indices: np.ndarray) -> Feed:
 
 def _taller(stream: Stream, times: int) -> Stream:
     return replace(
-        stream, rows=stream.rows * times, row_scale=stream.row_scale * times, lag=stream.lag * times
+        stream,
+        rows=stream.rows * times,
+        row_scale=stream.row_scale * times,
+        lag=stream.lag * times,
+        lead=stream.lead * times,
     )
 
 
@@ -73,9 +77,9 @@ def _(op: Concat, feeds: Sequence[Feed], context: Context) -> Iterator[Feed]:
             return [resized(value, bits) for pixel in pixels for part in pixel for value in part]
 
         inputs = [context.regroup(feed, lanes * feed.stream.channels) for feed in feeds]
-        lag = max(feed.stream.lag for feed in feeds)
+        lag, lead = max(feed.stream.lag for feed in feeds), max(feed.stream.lead for feed in feeds)
         output = replace(
-            first, channels=op.output.channels, bits=bits, beat=lanes * op.output.channels, lag=lag
+            first, channels=op.output.channels, bits=bits, beat=lanes * op.output.channels, lag=lag, lead=lead
         )
         return Pipeline(inputs, output, context.target, "concat", build).feed
 

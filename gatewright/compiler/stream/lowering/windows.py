@@ -47,6 +47,7 @@ class Scan:
             beat=lanes * source.lane_values,
             row_scale=source.row_scale / stride,
             lag=ceil_div(source.lag + max(self.window.pads[2], 0), stride),
+            lead=ceil_div(source.lead + max(self.window.pads[0], 0), stride),
         )
 
     @property
