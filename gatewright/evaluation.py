@@ -73,7 +73,7 @@ def evaluate_build(
     check_samples(manifest, samples)
 
     progress("Loading both models")
-    source, compiled = _source(build, model), load_model(build.file(QUANTIZED))
+    source, compiled = _source(build, model), load_model(build.intact(QUANTIZED))
     layouts = {port["name"]: port["layout"] for port in manifest["inputs"]}
     comparison = Comparison(without_shapes(source) if manifest.get("endless") else source, compiled, layouts)
     first = comparison.run_source(samples[0])
@@ -125,7 +125,7 @@ def _source(build: BuildFolder, model: ModelSource | None) -> onnx.ModelProto:
         return prepared(load_model(model), build.manifest["input_shapes"])
     if SOURCE not in build.manifest["files"]:
         raise GatewrightError(f"{build.path} holds no copy of its source model. Name that with --model.")
-    return load_model(build.file(SOURCE))
+    return load_model(build.intact(SOURCE))
 
 
 def _refuse_unread_labels(folder: Path, source: onnx.ModelProto) -> None:

@@ -135,6 +135,8 @@ def _counted(names: Iterable[str]) -> str:
 
 
 def checked(result: "Check") -> str:
+    from gatewright.passes.host_split import causes  # a board has no compiler
+
     survey = result.survey
     places = {"Hardware": survey.hardware, "Host": survey.host}
     lines = [
@@ -142,7 +144,7 @@ def checked(result: "Check") -> str:
         for place, notes in places.items()
     ]
     lines.append(_macs(survey.to_dict()["macs"]))
-    lines += [f"Refused: {note}" for note in survey.refused]
+    lines += [f"Refused: {cause}" for cause in causes(survey.refused)]
     if result.fits:
         lines.append(f"It fits {result.fit['board']} at {_architecture(result.fit)}")
         lines.append(_estimate(result.fit["estimate"]))

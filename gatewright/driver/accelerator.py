@@ -1,6 +1,5 @@
 """One driver for every board and architecture."""
 
-import hashlib
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -143,13 +142,7 @@ class Accelerator(Codec):
     def _program(self) -> bytes:
         """The engine checks that a program was made for it, but not for which model."""
         program = self.manifest["deployment"]["program"]
-        data = self.read(program["file"]) if program else b""
-        if program and hashlib.sha256(data).hexdigest() != program["sha256"]:
-            raise GatewrightError(
-                f"{self.folder / program['file']} is not the program that the manifest describes. "
-                "Copy the whole build folder again."
-            )
-        return data
+        return self.read(program["file"]) if program else b""
 
     def _open_link(self) -> Link:
         if self._link is None:

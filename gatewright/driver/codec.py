@@ -1,6 +1,5 @@
 """The host's share of a model: pictures to the hardware's codes, and its codes to the model's outputs."""
 
-import json
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gatewright.driver.link import Codes
+from gatewright.driver.manifest import check_intact, read_manifest
 from gatewright.errors import GatewrightError
 from gatewright.input_checks import check_samples, check_takes_pictures
 from gatewright.picture_files import MODES, levels_of, with_channels
@@ -26,16 +26,16 @@ class Codec:
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).resolve()
-        try:
-            self.manifest: dict[str, Any] = json.loads(self.read("manifest.json"))
-        except ValueError as error:
-            raise GatewrightError(f"The manifest.json in {self.folder} is damaged: {error}") from error
-        if not isinstance(self.manifest, dict) or "deployment" not in self.manifest:
+        self.manifest = read_manifest(self.folder)
+        if "deployment" not in self.manifest:
             raise GatewrightError(f"{self.folder} has no driver. Compile it again with this Gatewright.")
         self._preprocess = Preprocess.from_manifest(self.manifest)
         self._layouts = {port["name"]: port["layout"] for port in self.manifest["inputs"]}
         self._picture_shape = picture_shape(self.manifest["input_shapes"], self._layouts)
 
+        for name in self.manifest.get("digests", ()):
+            if name.startswith("driver/"):  # the constants that the host's code loads
+                self.read(name)
         # Not imported, so that the hosts of several designs can share a process.
         self._host: dict[str, Any] = {"__file__": str(self.folder / "driver" / "host.py")}
         exec(compile(self.read("driver/host.py"), self._host["__file__"], "exec"), self._host)
@@ -43,9 +43,11 @@ class Codec:
     def read(self, name: str) -> bytes:
         """A file of the build folder."""
         try:
-            return (self.folder / name).read_bytes()
+            content = (self.folder / name).read_bytes()
         except OSError as error:
             raise GatewrightError(f"Cannot read {name} in the build folder {self.folder}: {error}") from error
+        check_intact(self.manifest, name, content)
+        return content
 
     def encode(self, picture: Source) -> Codes:
         """What the hardware's inputs get."""

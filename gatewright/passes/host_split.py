@@ -1,5 +1,6 @@
 """Decides which nodes go to the hardware, which to the host, and which refuse the model."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -33,9 +34,6 @@ class NodeNote:
     reason: str = ""
     remedy: str = ""
 
-    def __str__(self) -> str:
-        return f"{self.op_type} {self.name!r}: {self.reason}. Remedy: {self.remedy}."
-
 
 @dataclass
 class Split:
@@ -48,7 +46,21 @@ class Split:
 
 
 def refusal(refused: Sequence[NodeNote]) -> GatewrightError:
-    return GatewrightError("\n  ".join([f"cannot compile {len(refused)} node(s):", *map(str, refused)]))
+    return GatewrightError("\n  ".join([f"cannot compile {len(refused)} node(s):", *causes(refused)]))
+
+
+def causes(refused: Sequence[NodeNote]) -> list[str]:
+    """A line for each, with the first node that has it. Reasons that differ only in numbers are one."""
+    alike: dict[tuple[str, ...], list[NodeNote]] = {}
+    for note in refused:
+        alike.setdefault((note.op_type, re.sub(r"'[^']*'|\d+", "", note.reason), note.remedy), []).append(
+            note
+        )
+    return [
+        f"{first.op_type} {first.name!r}{f' and {len(others)} more' * bool(others)}: "
+        f"{first.reason}. Remedy: {first.remedy}."
+        for first, *others in alike.values()
+    ]
 
 
 def note_on(node: onnx.NodeProto, reason: str = "", remedy: str = "") -> NodeNote:

@@ -163,6 +163,7 @@ def run_engine(
     build: BuildFolder, frames: Iterable[Sequence[np.ndarray]], progress: Progress
 ) -> Iterator[list[np.ndarray]]:
     """The outputs of each frame."""
+    build.intact(PROGRAM)  # Unlike `verify`, this has nothing to compare them with.
     with closing(on_all_cores(build, frames, EngineSimulator.run, progress)) as runs:
         for _, run in runs:
             if run.problems:

@@ -1,6 +1,5 @@
 """Reads and writes build folders. A write replaces the folder whole, and loses no one else's file."""
 
-import json
 import os
 import shutil
 from collections.abc import Mapping
@@ -9,12 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gatewright.driver.manifest import MANIFEST, check_intact, read_manifest, sealed
 from gatewright.errors import GatewrightError
 from gatewright.files import keep_access, replacing
-
-FORMAT = 1
-GENERATOR = "gatewright"
-MANIFEST = "manifest.json"
 
 
 @dataclass(frozen=True)
@@ -25,23 +21,16 @@ class BuildFolder:
     @staticmethod
     def open(path: str | Path) -> "BuildFolder":
         path = Path(path).resolve()
-        try:
-            manifest = json.loads((path / MANIFEST).read_bytes())
-        except (OSError, ValueError) as error:
-            raise GatewrightError(
-                f"{path} is no build folder: cannot read its {MANIFEST} ({error})."
-            ) from error
-        if not isinstance(manifest, dict) or manifest.get("generator") != GENERATOR:
-            raise GatewrightError(f"{path} is no build folder: Gatewright did not write its {MANIFEST}.")
-        if manifest.get("format") != FORMAT:
-            raise GatewrightError(
-                f"{path} has format {manifest.get('format')}, and this Gatewright reads {FORMAT}."
-            )
-        return BuildFolder(path, manifest)
+        return BuildFolder(path, read_manifest(path))
 
     def file(self, name: str) -> Path:
         if not (self.path / name).is_file():
             raise GatewrightError(f"The build folder {self.path} has lost its {name}. Compile it again.")
+        return self.path / name
+
+    def intact(self, name: str) -> Path:
+        """`file`, if it is as the compile wrote it."""
+        check_intact(self.manifest, name, self.file(name).read_bytes())
         return self.path / name
 
     def rtl_files(self) -> list[Path]:
@@ -71,7 +60,7 @@ def files_to_keep(path: str | Path) -> list[Path]:
 def _own_entries(path: Path) -> set[Path]:
     try:
         own = {Path(name) for name in (MANIFEST, *BuildFolder.open(path).manifest["files"])}
-    except (GatewrightError, KeyError) as error:
+    except (GatewrightError, KeyError, TypeError) as error:
         raise GatewrightError(
             f"{path} holds files that Gatewright did not write. Choose a new or empty folder."
         ) from error
@@ -90,9 +79,8 @@ def write_folder(path: str | Path, files: Mapping[str, bytes], manifest: dict[st
             f"Gatewright did not write {path / clash}, and would have to replace it. Move it away."
         )
     own = _own_entries(path) if (path / MANIFEST).exists() else set()
-    manifest = {"format": FORMAT, "generator": GENERATOR, **manifest, "files": sorted(files)}
     with replacing(path, lambda old: _move_over(old, path, own)) as new:
-        for name, content in {**files, MANIFEST: json.dumps(manifest, indent=1).encode()}.items():
+        for name, content in {**files, MANIFEST: sealed(manifest, files)}.items():
             (new / name).parent.mkdir(parents=True, exist_ok=True)
             (new / name).write_bytes(content)
         # So that a kill just after the swap loses nothing.

@@ -20,7 +20,7 @@ class ModelParts:
     def __init__(self, build: BuildFolder) -> None:
         self.manifest = manifest = build.manifest
         try:
-            self.model = onnx.load(build.file("quantized.onnx"))
+            self.model = onnx.load(build.intact("quantized.onnx"))
         except DecodeError as error:
             raise GatewrightError(
                 f"The quantized.onnx in {build.path} is damaged. Compile it again."

@@ -129,7 +129,7 @@ def test_another_models_program_is_refused(engine, tmp_path):
     program = np.fromfile(folder / "program.bin", np.uint8)
     program[-1] ^= 1
     program.tofile(folder / "program.bin")
-    with pynq_board(folder) as board, pytest.raises(board.driver.GatewrightError, match="not the program"):
+    with pynq_board(folder) as board, pytest.raises(board.driver.GatewrightError, match="not the file"):
         board.driver.Accelerator(folder)
 
 

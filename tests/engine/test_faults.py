@@ -58,8 +58,9 @@ def test_a_bad_instruction(engine, opcode):
 def test_a_program_for_another_engine(design, tmp_path):
     other = build_engine(GRAPH, tmp_path / "other", PACKED)
     (design.path / "program.bin").write_bytes((other.path / "program.bin").read_bytes())
-    with pytest.raises(GatewrightError, match="made for another configuration"):
+    with pytest.raises(GatewrightError, match="not the file that the manifest describes"):
         design.run_codes(CODES)
+    assert "made for another configuration" in str(design.verify().problems)
 
 
 @pytest.mark.parametrize("space", list(Space))

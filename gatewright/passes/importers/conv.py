@@ -21,7 +21,9 @@ def conv(importer: Importer, node: Node) -> View:
     weights = change_layout(weights, image.layout, "NCHW")
     groups = node.attribute("group", 1)
     return image.view(
-        importer.add(layers.Conv, image.tensor, weights, image.window(sliding), groups, bias=_bias(node))
+        importer.add(
+            layers.Conv, image.tensor, weights, image.window(sliding), groups, bias=_bias(node, len(weights))
+        )
     )
 
 
@@ -36,7 +38,9 @@ def conv_transpose(importer: Importer, node: Node) -> View:
     weights = change_layout(weights, image.layout, "NCHW")
     by_group = weights.reshape(groups, -1, *weights.shape[1:]).swapaxes(1, 2)
     weights = by_group.reshape(-1, *by_group.shape[2:])
-    plain = layers.Conv(importer.layer_name(), (image.tensor,), weights, groups=groups, bias=_bias(node))
+    plain = layers.Conv(
+        importer.layer_name(), (image.tensor,), weights, groups=groups, bias=_bias(node, len(weights))
+    )
     rows, columns = image.pair(axes, Phases(1, 1, [(0, 0, 0)]))
     importer.layers += spread_conv(plain, image.tensor, rows, columns, importer.fresh_name)
     return image.view(importer.layers[-1].output)
@@ -69,5 +73,11 @@ def _weights(node: Node, image: Image) -> np.ndarray:
     return weights
 
 
-def _bias(node: Node) -> np.ndarray:
-    return np.zeros(1) if node.optional(2, "bias") is None else node.constant(2, "bias").astype(np.float64)
+def _bias(node: Node, channels: int) -> np.ndarray:
+    if node.optional(2, "bias") is None:
+        return np.zeros(1)
+    if (bias := node.constant(2, "bias")).shape != (channels,):
+        raise UnsupportedError(
+            f"its bias has the shape {bias.shape}, for {channels} channels", "export the model again"
+        )
+    return bias.astype(np.float64)

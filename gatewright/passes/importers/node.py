@@ -54,7 +54,8 @@ class Node:
             return None
         if self.inputs[index] not in self._constants:
             raise UnsupportedError(
-                f"its {what} must be constant", "export the model with it as an initializer"
+                f"its {what} must be constant",
+                "end the hardware before it with --cut, or export a value that never changes as a constant",
             )
         values = self._constants[self.inputs[index]]
         return values if values.size else None

@@ -14,6 +14,8 @@ from gatewright.passes.protos import Constants, all_names, attributes_of, opset_
 
 FIRST_OPSET_THAT_SHRINKS, FIRST_OPSET_WITH_RESIZE_MODES = 10, 11
 FEW_VALUES = 4096
+FIRST_OPSET_WITH_ODD_WIDTHS = 21
+ODD_WIDTHS = {onnx.TensorProto.INT4, onnx.TensorProto.UINT4, onnx.TensorProto.INT16, onnx.TensorProto.UINT16}
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,8 @@ class UpgradeOpset(ModelPass):
         old = opset_of(model)
         if old == 0:
             model.opset_import.append(helper.make_opsetid("", OPSET))
-        elif old < OPSET:
-            model = _convert(model)
+        elif old < (wanted := _wanted_opset(model.graph)):
+            model = _convert(model, wanted)
         elif old > (newest := _newest_runnable(old)):
             model = _step_back(model, newest)
         if old < FIRST_OPSET_WITH_RESIZE_MODES:
@@ -41,7 +43,14 @@ class UpgradeOpset(ModelPass):
         return model
 
 
-def _convert(model: onnx.ModelProto) -> onnx.ModelProto:
+def _wanted_opset(graph: onnx.GraphProto) -> int:
+    """onnxruntime's own quantizers took 4 and 16 bits before the standard's did, which they will become."""
+    types = {tensor.data_type for tensor in graph.initializer}
+    has_own = any(node.domain and node.op_type == "DequantizeLinear" for node in graph.node)
+    return FIRST_OPSET_WITH_ODD_WIDTHS if has_own and types & ODD_WIDTHS else OPSET
+
+
+def _convert(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
     # The converter stops at an op that it does not know. Such ops are refused later, all at once.
     unknown = {
         node.op_type for node in model.graph.node if not node.domain and not onnx.defs.has(node.op_type)
@@ -56,7 +65,7 @@ def _convert(model: onnx.ModelProto) -> onnx.ModelProto:
     weights = {t.name: t for t in graph.initializer if prod(t.dims) > FEW_VALUES and t.name not in declared}
     graph.input.extend(helper.make_tensor_value_info(t.name, t.data_type, t.dims) for t in weights.values())
     replace_all(graph.initializer, (tensor for tensor in graph.initializer if tensor.name not in weights))
-    model = version_converter.convert_version(model, OPSET)
+    model = version_converter.convert_version(model, opset)
     replace_all(model.graph.input, (value for value in model.graph.input if value.name not in weights))
     model.graph.initializer.extend(weights.values())
     return model

@@ -41,8 +41,15 @@ class Anatomy:
         convs = [node for node in graph.node if node.op_type == "Conv"]
         if unknown := [node for node in convs if len(shapes.get(node.output[0], ())) != 4]:
             raise GatewrightError(f"the convolution {unknown[0].output[0]!r} has no known height and width")
-        strides = {node.output[0]: round(width / shapes[node.output[0]][3]) for node in convs}
-        feeders = protos.needed_nodes(graph.node, [node.input[0] for node in convs])
+        # A convolution over a list of boxes, as in an anchor-free head's decoding, is no part of the maps.
+        height = shape[guess_layout(shape).index("H")]
+        maps = [node for node in convs if _is_map(shapes[node.output[0]][2:], height, width)]
+        if not maps:
+            raise GatewrightError(
+                "the model is no detector: none of its convolutions gives a map of the picture"
+            )
+        strides = {node.output[0]: round(width / shapes[node.output[0]][3]) for node in maps}
+        feeders = protos.needed_nodes(graph.node, [node.input[0] for node in maps])
         inner = {name for node in feeders for name in node.output}
         heads: dict[int, list[str]] = {}
         for name, stride in sorted(strides.items(), key=lambda item: item[1]):
@@ -64,6 +71,12 @@ class Anatomy:
 
     def grid(self, stride: int) -> str:
         return "x".join(str(-(-side // stride)) for side in self.size)
+
+
+def _is_map(size: Shape, height: int, width: int) -> bool:
+    """Whether one stride explains both its sides."""
+    stride = round(width / size[1])
+    return stride >= 1 and abs(size[0] - height / stride) <= max(2, size[0] / 8)
 
 
 def _residual(
