@@ -42,21 +42,33 @@ class CSimulator(Simulator):
         top, headers, compiler = self.build.manifest["top"], hls_headers(), os.environ.get("CXX", "g++")
         sources = [self.build.file(name) for name in self.build.manifest["files"] if name.startswith("hls/")]
 
+        # The design's header sets this ahead of ap_int.h, so the precompiled one must have it too.
+        widths = re.findall(
+            r"#define (AP_INT_MAX_W) (\d+)", self.build.file(f"hls/{top}.h").read_text("utf-8")
+        )
+        command = [compiler, *OPTIONS.split(), "-I", str(headers), *(f"-D{n}={bits}" for n, bits in widths)]
+        settings: list[Path | str] = [
+            str(command),
+            run_tool("The C++ compiler", [compiler, "--version"]),
+            headers / "hls_stream.h",
+        ]
+
+        def precompile(result: Path) -> None:
+            (result / "common.h").write_text("#include <ap_int.h>\n#include <hls_stream.h>\n")
+            run_tool(
+                "The C++ compiler", [*command, "-x", "c++-header", "common.h", "-o", "common.h.gch"], result
+            )
+
         def make(result: Path) -> None:
             self.progress("Compiling the C++")
-            # As one unit, since most of the time goes into reading ap_int.h.
-            files = [
-                "-I",
-                str(headers),
-                "-include",
-                f"{top}.cpp",
-                f"{top}_test.cpp",
-                "-o",
-                str(result / "test"),
-            ]
-            run_tool("The C++ compiler", [compiler, *OPTIONS.split(), *files], self.build.path / "hls")
+            # Most of the time would go into reading ap_int.h.
+            common = cached("libraries", settings, precompile) / "common.h"
+            files = ["-include", str(common), "-include", f"{top}.cpp", f"{top}_test.cpp"]
+            run_tool(
+                "The C++ compiler", [*command, *files, "-o", str(result / "test")], self.build.path / "hls"
+            )
 
-        return cached("simulators", [compiler, OPTIONS, headers / "hls_stream.h", *sources], make) / "test"
+        return cached("simulators", [*settings, *sources], make) / "test"
 
     def run_beats(
         self,

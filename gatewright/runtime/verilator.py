@@ -22,6 +22,11 @@ TRACE_OPTIONS = "--trace --trace-depth 3 --trace-max-width 65536"
 # Splitting lets big designs use every core, but each piece parses the headers again.
 SPLIT_OPTIONS = "--output-split 60000 --output-split-cfuncs 1000"
 MAKE_OPTIONS = "OPT_FAST=-O1 OPT_SLOW=-O0 OPT_GLOBAL=-O1"
+COMMON_HEADERS = "".join(
+    f"#include <{name}>\n" for name in ("verilated.h", "random", "set", "string", "vector")
+)
+PRECOMPILED = "common.h.gch"
+PRECOMPILE = f"{PRECOMPILED}:\n\t$(CXX) $(CXXFLAGS) $(CPPFLAGS) $(OPT_FAST) -x c++-header -o $@ common.h\n"
 LONG_RUN = 50_000  # cycles
 MOST_SIMULATORS = 8
 
@@ -84,15 +89,21 @@ def build_simulator(sources: Sequence[Path], trace: bool, progress: Progress) ->
 
 def _compile(verilator: Verilator, work: Path, settings: str) -> None:
     make = ["make", "-f", "Vbench.mk", f"-j{os.cpu_count()}", *MAKE_OPTIONS.split()]
-    library = sorted(
-        {f"{name}.o" for name in re.findall(r"\bverilated\w*", (work / "Vbench_classes.mk").read_text())}
-    )
+    classes = (work / "Vbench_classes.mk").read_text()
+    library = sorted({f"{name}.o" for name in re.findall(r"\bverilated\w*", classes)})
+    (work / "common.h").write_text(COMMON_HEADERS)
 
     def make_library(result: Path) -> None:
-        verilator.run("The C++ compiler", [*make, *library], work)
-        for name in library:
-            shutil.copy(work / name, result)
+        (work / "common.mk").write_text(PRECOMPILE)
+        verilator.run("The C++ compiler", [*make, "-f", "common.mk", *library, PRECOMPILED], work)
+        for name in (*library, PRECOMPILED):
+            shutil.move(work / name, result)
 
-    # Verilator's own library takes longer to compile than a small design, and is the same for all.
-    shutil.copytree(cached("libraries", [settings, *library], make_library), work, dirs_exist_ok=True)
+    # Verilator's own library and headers compile slower than a small design, and are the same for all.
+    made = cached("libraries", [settings, COMMON_HEADERS, *library], make_library)
+    for name in library:
+        shutil.copy(made / name, work)
+    if not re.search(r"VM_PARALLEL_BUILDS = 1", classes):  # A split design precompiles headers of its own.
+        (work / PRECOMPILED).symlink_to(made / PRECOMPILED)
+        make.append("USER_CPPFLAGS=-include common.h")
     verilator.run("The C++ compiler", [*make, *(f"--assume-old={name}" for name in library)], work)
