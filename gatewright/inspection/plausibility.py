@@ -5,7 +5,7 @@ from PIL import Image
 
 from gatewright.pictures import NEAREST
 
-SAMPLED_COLUMNS, SAMPLED_SIDE, BLOCK = 64, 64, 8
+SAMPLED_COLUMNS, SAMPLED_SIDE, BLOCK = 64, 32, 8
 STRAY = 0.002  # the share of pixels that may be hot or dead
 DARK, WHITE = 32, 250  # levels of 255
 MOST_WHITE = 0.5  # of the inspected pixels
@@ -16,7 +16,7 @@ BORDER_ROWS = 2  # Some cameras leave so many black at an edge.
 
 def implausible(frame: Image.Image, cuts: np.ndarray) -> str | None:
     """Why the frame cannot be judged, if so. `cuts` are the corners of what the detector sees of it."""
-    if missing := _unwritten_rows(_sampled(frame, (SAMPLED_COLUMNS, frame.height))):
+    if missing := _unwritten_rows(frame):
         return f"the frame is unfinished: {missing} of its {frame.height} rows hold only zeros"
     size = SAMPLED_SIDE, SAMPLED_SIDE
     seen = np.concatenate([_sampled(frame, size, tuple(cut)) for cut in cuts.tolist()], axis=1)
@@ -35,9 +35,11 @@ def _sampled(frame: Image.Image, size: tuple[int, int], box: tuple[int, ...] | N
     return np.ascontiguousarray(pixels.transpose(2, 0, 1)[:3])
 
 
-def _unwritten_rows(planes: np.ndarray) -> int:
+def _unwritten_rows(frame: Image.Image) -> int:
     """A file that was made at its full size holds zeros where the camera has yet to write."""
-    lit = planes.any(axis=0).mean(axis=1)
+    if _sampled(frame, (1, frame.height)).any(axis=0).all():
+        return 0
+    lit = _sampled(frame, (SAMPLED_COLUMNS, frame.height)).any(axis=0).mean(axis=1)
     rows = np.flatnonzero(lit)
     if len(rows) in (0, len(lit)):
         return 0
@@ -52,7 +54,8 @@ def _unwritten_rows(planes: np.ndarray) -> int:
 
 
 def _is_blank(planes: np.ndarray) -> bool:
-    low, high = np.quantile(planes, (STRAY, 1 - STRAY), axis=(1, 2))
+    ranked, strays = np.sort(planes.reshape(len(planes), -1), kind="stable"), int(STRAY * SAMPLED_SIDE**2)
+    low, high = ranked[:, strays], ranked[:, -1 - strays]
     count = SAMPLED_SIDE // BLOCK
     blocks = planes.reshape(-1, count, BLOCK, count, BLOCK).mean(axis=(2, 4))
     return bool(
