@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -19,6 +20,13 @@ def shared() -> Path:
     if not folder.is_dir():
         pytest.skip("needs the folder ../shared of sample models and pictures")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _same_numbers_in_any_order(request):
+    """Starts a test file's RANDOM anew for each test."""
+    if random := getattr(request.module, "RANDOM", None):
+        random.bit_generator.state = np.random.default_rng(0).bit_generator.state
 
 
 @pytest.fixture(params=["verilog", "hls"])

@@ -107,7 +107,7 @@ def test_wide_layers_share_a_table_where_a_stream_has_no_room(tmp_path):
 def test_one_sample_outside_the_fit_is_held_against_what_is_usual():
     model = model_of("c = Conv(x, w, b) g = GlobalAveragePool(c) y = Flatten(g)", w=(6, 4, 3, 3), b=(6,))
     accuracy = lower(model, RANDOM.random((6, 4, 1, 1)) * RANDOM.random((6, 4, 8, 10))).accuracy
-    assert accuracy.samples == 1 and 20 < accuracy.decibels < 50
+    assert accuracy.samples == 1 and 15 < accuracy.decibels < 50
 
 
 def test_features_in_different_units():

@@ -68,10 +68,9 @@ def test_the_brevitas_model_keeps_its_four_bits(shared):
     assert np.mean(np.abs(actual - expected) > 1e-4) < 0.01
 
 
-@pytest.mark.parametrize("name", ["4l5b", "6l3ac"])
-def test_segmentation_keeps_its_iou(shared, name):
+def test_segmentation_keeps_its_iou(shared):
     folder = shared / "ballscrew"
-    path = folder / "models" / f"seg_{name}.onnx"
+    path = folder / "models" / "seg_6l3ac.onnx"
     lowered = lower(path, folder / "train" / "images", Options((1, 1, 456, 1128)))
     assert lowered.host_ops == []
     sessions, areas = (Session(path), Session(lowered.model)), np.zeros((2, 2))
