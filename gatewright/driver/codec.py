@@ -80,7 +80,7 @@ class Codec:
         ports, arrays = self.manifest[side], [np.asarray(rows) for rows in codes]
         shapes = [(port["height"], port["width"], port["channels"]) for port in ports]
         if self.manifest.get("endless") and len(arrays) == len(ports):
-            shapes = [(*rows.shape[:1], *shape[1:]) for rows, shape in zip(arrays, shapes, strict=True)]  # type: ignore[misc]
+            shapes = [(*rows.shape[:1], *shape[1:]) for rows, shape in zip(arrays, shapes, strict=True)]
         if [(rows.shape, rows.dtype) for rows in arrays] != [(shape, np.uint8) for shape in shapes]:
             given = ", ".join(f"{rows.dtype} {rows.shape}" for rows in arrays[: len(ports) + 1])
             raise GatewrightError(f"The {side}' codes must be a list of uint8 arrays {shapes}, not {given}.")

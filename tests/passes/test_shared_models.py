@@ -2,7 +2,6 @@
 
 import numpy as np
 import onnx
-import pytest
 from PIL import Image
 
 from gatewright.compiler.reference import Session, run_model
