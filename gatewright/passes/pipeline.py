@@ -1,5 +1,6 @@
 """The whole way from a user's model to the integer IR."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -26,6 +27,8 @@ from gatewright.passes.rewrite import REWRITES
 from gatewright.pictures import Preprocess
 from gatewright.progress import Progress, silent
 from gatewright.samples import Source
+
+AMPLE_DB = 30.0  # A model that has this much without splits is not worth their cycles.
 
 
 def lower(
@@ -56,6 +59,11 @@ def lower(
     result = quantized.model(network)
     progress("measuring the error")
     accuracy = measure(network, quantized, result, list(fit.unseen), fit.basis, fit.seen)
+    if fit.split and accuracy.decibels > AMPLE_DB:
+        # Splits are chosen by the noise ahead of the float tail, which may hardly reach the outputs.
+        plain = lower(model, calibration, replace(options, most_tables=sys.maxsize), progress)
+        if plain.accuracy and plain.accuracy.decibels > AMPLE_DB:
+            return plain
     if options.endless:
         endless.open_height(result, network)
     dumps.write("quantized", result)

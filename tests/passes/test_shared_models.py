@@ -47,6 +47,11 @@ def test_every_model_is_at_least_98_percent_integer(shared):
         assert {node.domain for node in lowered.model.graph.node} == {""}
 
 
+def test_a_model_that_is_accurate_without_splits_gets_none(shared):
+    lowered = lower(shared / "models" / "espdl_tf2onnx_cnn.onnx", shared / "photos")
+    assert lowered.split == () and lowered.accuracy.decibels > 30
+
+
 def test_retinaface_is_exact(shared):
     path = shared / "models" / "retinaface_qdq.onnx"
     lowered = lower(path)
