@@ -99,7 +99,7 @@ def read_counts(path: Path, channels: int, page: int = 0) -> tuple[np.ndarray, i
         with Image.open(path) as stored:
             stored.seek(stored.tell() + page)
             stated = _stated_depth(stored)
-            if halves := _byte_halves(path, page):
+            if halves := _byte_halves(path, page, list(stored.tile)):
                 planes = [np.asarray(ImageOps.exif_transpose(each), np.uint16) for each in halves]
                 return planes[0] << 8 | planes[1], stated
             picture = ImageOps.exif_transpose(stored)
@@ -120,13 +120,10 @@ def _stated_depth(picture: "Image.Image") -> int | None:
     return 16 if is_stretched and picture.mode == "I" else None
 
 
-def _byte_halves(path: Path, page: int) -> "list[Image.Image] | None":
+def _byte_halves(path: Path, page: int, tiles: list[Any]) -> "list[Image.Image] | None":
     """Pillow keeps only the high byte of 16-bit colour. Told the other byte order, it keeps the low one."""
     from PIL import Image
 
-    with Image.open(path) as stored:
-        stored.seek(stored.tell() + page)
-        tiles = list(stored.tile)
     if tiles and tiles[0][0] == "ppm" and tiles[0][3] == ("RGB", 65535):
         tiles = [_with(tiles[0], "raw", "RGB;16B")]
     modes = [args if isinstance(args, str) else str(args[0]) for *_, args in tiles if args]

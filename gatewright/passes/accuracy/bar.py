@@ -6,7 +6,7 @@ from gatewright.compiler.lowered import Accuracy, Basis, Lowered
 from gatewright.errors import AccuracyError, GatewrightError
 from gatewright.passes.accuracy.figure import EXACT_DB
 
-LEAST_DB = 10.0  # docs/quantization.md has the labelled results that it comes from
+LEAST_DB = 10.0  # docs/accuracy.md has the labelled results that it comes from
 FEW_SAMPLES = 8  # held out, which is a quarter of the calibration data
 
 

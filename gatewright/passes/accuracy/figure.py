@@ -1,4 +1,4 @@
-"""The error figure: signal to error at a model's outputs. docs/quantization.md explains its rules."""
+"""The error figure: signal to error at a model's outputs. docs/accuracy.md explains its rules."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -23,9 +23,8 @@ NO_SCORE = 0.02  # In a map, a probability this near to 0 or 1 counts as that.
 # The summed squares of one weak detection in a map, and of a small lead in a vector of scores.
 LEAST_MAP_SIGNAL, LEAST_VECTOR_SIGNAL = 0.25, 0.01
 LOUDEST = 4.0  # The usual signal is at most this many times that of the median sample.
-LEAST_MOVED = (
-    1e-3  # of a channel's spread, as a ratio of powers. Boxes that hardly leave their grid are fine.
-)
+# Of a channel's spread, as a ratio of powers. Boxes that hardly leave their grid are fine.
+LEAST_MOVED = 1e-3
 RESOLUTION = 1e-12  # of float32, as a ratio of powers
 WORST_CHANNEL, NOT_FINITE = 4.0, 1e4  # as ratios of error to signal
 
