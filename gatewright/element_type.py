@@ -52,4 +52,4 @@ class ElementType:
         return f"{self._letter}{self.bits}"
 
 
-FLOAT, UINT8 = ElementType(32, signed=True, is_float=True), ElementType(8)
+FLOAT, UINT8, UINT16 = ElementType(32, signed=True, is_float=True), ElementType(8), ElementType(16)

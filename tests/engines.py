@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from graphs import Maker, build
+from graphs import Maker, build, wide_share_of
 
 from gatewright import EngineConfig
 from gatewright.compiler.ir.ops import SelectChannels, Window
@@ -45,7 +45,12 @@ class WideMaker(Maker):
 
     def __init__(self, seed):
         random = np.random.default_rng(seed)
-        super().__init__(seed, *map(int, random.integers(2, 10, 2)), int(random.choice([3, 8, 11, 16, 37])))
+        super().__init__(
+            seed,
+            *map(int, random.integers(2, 10, 2)),
+            int(random.choice([3, 8, 11, 16, 37])),
+            wide_share=wide_share_of(seed),
+        )
 
     def conv(self, x, window=None, outputs=None, groups=1):
         return super().conv(x, window, outputs or self.pick(5, 9, 16, 20, 33, 48), groups)

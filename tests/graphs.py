@@ -57,16 +57,33 @@ class Maker:
         "resample",
         "squeeze_excite",
         "dense",
+        "attention",
+        "channel_max",
+        "constant",
+        "join_rows",
     )
 
-    def __init__(self, seed, height=None, width=None, channels=None, bits=None):
+    def __init__(self, seed, height=None, width=None, channels=None, bits=None, wide_share=0):
+        self.wide_share = wide_share  # of the tensors that get 16 bits
         self.random = np.random.default_rng(seed)
         shape = (
             height or self.number(3, 14),
             width or self.number(3, 23),
             channels or self.pick(1, 1, 2, 3, 4),
         )
-        self.graph = Graph(inputs=[Tensor("x", *shape, ElementType(bits or self.pick(8, 8, 8, 4)))])
+        self.graph = Graph(
+            inputs=[
+                Tensor("x", *shape, ElementType(bits or (16 if self.widens() else self.pick(8, 8, 8, 4))))
+            ]
+        )
+
+    def widens(self):
+        return self.wide_share and self.random.random() < self.wide_share
+
+    def narrow(self, x):
+        if not x.is_wide:
+            return x
+        return self.graph.add(ops.Add.upper_byte(f"t{len(self.graph.ops)}", x))
 
     def number(self, low, high):
         return int(self.random.integers(low, high + 1))
@@ -80,20 +97,23 @@ class Maker:
     def add(self, kind, inputs, *fields):
         return self.graph.add(kind(f"t{len(self.graph.ops)}", tuple(inputs), *fields))
 
-    def accumulating(self, kind, inputs, channels, *fields, spread=None):
+    def accumulating(self, kind, inputs, channels, *fields, spread=None, wide=None):
         """With a requantizer that centres the accumulator's range, so that few codes clip."""
         zeros = np.zeros(channels, np.int64)
         draft = kind("draft", tuple(inputs), Requantize(zeros, zeros + 1, 0, zeros), *fields)
         draft.output_shape()
         low, high = draft.accumulator_range()
         top, floor = self.pick(255, 255, 255, 15, 100), self.pick(0, 0, 0, 3)
+        wide = self.widens() if wide is None else wide
+        top, floor = (65535, 0) if wide else (top, floor)
         scale = top / np.maximum((high - low) * (spread or 0.6), 1)
         shift = max(0, int(self.pick(1, 2, 3, 3, 16, 28) - np.log2(scale.min())))
         multiplier = shortened(np.maximum(np.rint(scale * 2.0**shift), 1))
         slope = self.pick(None, None, None, shortened(multiplier // 3), -multiplier)
         zero = self.pick(zeros + top // 2, zeros + top // 3, self.integers(-9, top + 9, channels))
         bias = self.integers(-3, 3, channels) - (low + high) // 2
-        scaling = Requantize(bias, multiplier, shift, zero, floor, top, slope, self.pick(False, False, True))
+        zero, to_even = zero // 256 * 256 if wide else zero, self.pick(False, False, True) and not wide
+        scaling = Requantize(bias, multiplier, shift, zero, floor, top, slope, to_even)
         return self.add(kind, inputs, scaling, *fields)
 
     def window(self):
@@ -117,7 +137,11 @@ class Maker:
         window, outputs = window or self.window(), outputs or self.pick(1, 2, 3, 4, 6, 8)
         largest = self.pick(127, 127, 7, 1)
         weights = self.integers(
-            -largest - self.pick(0, 1), largest, outputs, x.channels // groups, *window.kernel
+            -largest - self.pick(0, 1) * (not x.is_wide),
+            largest,
+            outputs,
+            x.channels // groups,
+            *window.kernel,
         )
         weights = (weights * (self.random.random(weights.shape) > self.pick(0, 0, 0.5))).astype(np.int8)
         spread = 1 / np.sqrt(weights[0].size)
@@ -134,11 +158,9 @@ class Maker:
         return self.add(ops.MaxPool, [x], self.pick(Window((2, 2), (2, 2)), self.window()))
 
     def lookup(self, x):
-        bits = self.pick(8, 8, 5)
+        x, kind = self.narrow(x), ElementType(16 if self.widens() else self.pick(8, 8, 5))
         shape = self.pick((x.max_code + 1,), (x.channels, x.max_code + 1))
-        return self.add(
-            ops.Lookup, [x], self.integers(0, 2**bits - 1, *shape).astype(np.uint8), ElementType(bits)
-        )
+        return self.add(ops.Lookup, [x], self.integers(0, kind.high, *shape).astype(kind.dtype), kind)
 
     def upsample(self, x):
         return self.add(ops.Upsample, [x], (self.number(1, 3), self.number(1, 3)))
@@ -163,10 +185,12 @@ class Maker:
         weights = self.pick(
             self.integers(-90, 90, len(inputs), channels), np.full((len(inputs), channels), 3)
         )
+        if self.widens():
+            weights = self.integers(-4000, 4000, *weights.shape) // self.pick(1, 128) * self.pick(1, 128)
         return self.accumulating(ops.Add, inputs, channels, weights)
 
     def product(self, left, right):
-        channels = max(left.channels, right.channels)
+        left, right, channels = self.narrow(left), self.narrow(right), max(left.channels, right.channels)
         zeros = np.stack([self.integers(0, x.max_code, channels) for x in (left, right)])
         return self.accumulating(ops.Mul, (left, right), channels, zeros)
 
@@ -201,6 +225,37 @@ class Maker:
             x = self.add(ops.MaxPool, [x], Window((3, 3), (3, 4), pads=(0, 0, 2, 2)))
         return self.conv(self.add(ops.Flatten, [x]), Window())
 
+    def factor(self, x, channels, wide=False):
+        """A convolution to codes of all 8 or 16 bits."""
+        weights = self.integers(-127, 127, channels, x.channels, 1, 1).astype(np.int8)
+        return self.accumulating(
+            ops.Conv, [x], channels, weights, self.codes(x), Window(), spread=0.5, wide=wide
+        )
+
+    def matmul(self, x, matrix, transposes):
+        outputs = matrix.pixels if transposes else matrix.channels
+        return self.accumulating(
+            ops.MatMul, [x, matrix], outputs, transposes, spread=0.5 / np.sqrt(x.channels)
+        )
+
+    def attention(self, x):
+        few = x if x.pixels < 60 else self.add(ops.MaxPool, [x], Window((3, 3), (3, 4), pads=(0, 0, 2, 2)))
+        depth = self.pick(1, 2, 6, 16, 19)
+        scores = self.matmul(self.factor(x, depth, self.widens()), self.factor(few, depth), True)
+        return self.matmul(scores, self.factor(few, self.pick(1, 4, 17)), False)
+
+    def channel_max(self, x):
+        size = self.pick(2, 3, 5, 16, 37)
+        return self.add(ops.ChannelMax, [self.conv(x, Window(), size * self.pick(1, 1, 3, 9))], size)
+
+    def constant(self, x):
+        kind = ElementType(16 if self.widens() else 8)
+        values = self.integers(0, kind.high, *x.shape).astype(kind.dtype)
+        return self.pick(self.sum, self.product)(x, self.add(ops.Constant, [x], values))
+
+    def join_rows(self, x):
+        return self.add(ops.JoinRows, [x])
+
     def chain(self, kinds, endless=False, limit=MOST_VALUES):
         """Tries each kind until it gives ops that are valid and small."""
         x = self.graph.inputs[0]
@@ -233,9 +288,13 @@ def product_far_from_zero():
     return maker.graph
 
 
+def wide_share_of(seed):
+    return 0.6 * (seed % 3 == 0)
+
+
 def random_case(seed):
     """A graph, and the keywords of `build`."""
-    maker = Maker(seed)
+    maker = Maker(seed, wide_share=wide_share_of(seed))
     endless = maker.pick(False, False, False, True)
     graph = maker.chain(
         [maker.pick(*Maker.KINDS, "conv", "conv") for _ in range(maker.number(1, 4))], endless

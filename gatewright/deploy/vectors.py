@@ -9,8 +9,9 @@ from gatewright.compiler.ir.graph import Graph
 from gatewright.compiler.ir.lowered import Lowered
 from gatewright.compiler.ir.receptive_field import ReceptiveField
 from gatewright.compiler.ir.reference import Session
+from gatewright.driver.channel_blocks import write_map
 from gatewright.driver.manifest import EngineManifest, Manifest
-from gatewright.driver.ports import ports_of, read_outputs, vector_names, write_inputs
+from gatewright.driver.ports import ports_of, vector_names, write_inputs
 from gatewright.element_type import ElementType
 from gatewright.passes.model.protos import extract
 
@@ -53,8 +54,9 @@ def _frame_files(
     """For the engine's test bench: the frame space after a run, and 255 for each byte of an output."""
     frame, is_output = np.zeros((2, manifest.shell.bytes["FRAME"]), np.uint8)
     write_inputs(manifest, frame, inputs)
-    for places, codes in zip(read_outputs(manifest, np.arange(len(frame))), outputs, strict=True):
-        frame[places], is_output[places] = codes, 255
+    for entry, codes in zip(manifest.outputs, outputs, strict=True):
+        write_map(frame, entry, codes)
+        write_map(is_output, entry, np.full_like(codes, np.iinfo(codes.dtype).max))
     return {"vectors/frame.bin": frame.tobytes(), "vectors/frame_outputs.bin": is_output.tobytes()}
 
 

@@ -101,6 +101,7 @@ class MemoryTensor(TensorEntry):
     bytes: int
     word_bytes: int = 8
     fold: tuple[int, int] = (1, 1)  # the rows and columns of pixels that are stored as one
+    lower_offset: int | None = None  # of the lower bytes of 16-bit codes, whose upper ones are at `offset`
     # Only format 1 has these two.
     pixels_per_word: int | None = None
     places: list[int] | None = None
@@ -117,6 +118,7 @@ class EngineLayer(LayerEntry):
     name: str
     macs: int
     tile: tuple[int, int]
+    byte: int | None = None  # which of a 16-bit tensor's it makes: 1 is the upper
 
     @property
     def label(self) -> str:

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gatewright.compiler.ir.graph import WIDEST_CODE, Tensor
+from gatewright.compiler.ir.graph import Tensor
 from gatewright.compiler.ir.ops import Accumulating, Requantize
+from gatewright.element_type import UINT8
 from gatewright.hls4ml_bridge.qonnx_graph import InexactError
 
 ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -43,7 +44,7 @@ class Fixed:
 
     @property
     def is_narrow(self) -> bool:
-        return self.most - self.least < 1 << WIDEST_CODE.bits
+        return self.most - self.least < 1 << UINT8.bits
 
     def steps(self, values: Any) -> np.ndarray:
         return ROUNDINGS[self.rounding](np.asarray(values, np.float64) / self.step)
@@ -103,7 +104,7 @@ class Sums:
         if self.is_on_grid(kind.step):
             return result
         if kind.rounding != "TRN":
-            raise InexactError(f"its type {kind.text} rounds, and is wider than {WIDEST_CODE.bits} bits")
+            raise InexactError(f"its type {kind.text} rounds, and is wider than {UINT8.bits} bits")
         return replace(result, floored_to=kind.step)
 
     def _saturated(self, kind: Fixed) -> Sums:

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from gatewright.compiler.ir import ops
-from gatewright.compiler.ir.graph import WIDEST_CODE, Graph, Tensor
+from gatewright.compiler.ir.graph import Graph, Tensor
 from gatewright.compiler.ir.lowered import Lowered
 from gatewright.compiler.ir.ops import Window
 from gatewright.compiler.ir.use_def import trimmed_graph
-from gatewright.element_type import ElementType
+from gatewright.element_type import UINT8, ElementType
 from gatewright.errors import GatewrightError
 from gatewright.hls4ml_bridge.fixed import CodeRange, Fixed, Sums
 from gatewright.hls4ml_bridge.ports import Hls4mlPort, wrap
 from gatewright.hls4ml_bridge.qonnx_graph import InexactError
 
-NEEDS_CODES = f"a type of {WIDEST_CODE.bits} bits or fewer"
+NEEDS_CODES = f"a type of {UINT8.bits} bits or fewer"
 
 
 def from_hls4ml(model: Any) -> Lowered:

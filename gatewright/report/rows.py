@@ -48,6 +48,7 @@ def rows_of(manifest: Manifest, profile: list[dict[str, Any]] | None) -> list[Ro
             spent = None
         facts = estimate["cycles"], counted, spent, cells, layer.signal_to_error_db, layer.method
         add(name, Row(name, layer.op, "hardware", _shape(layer), reads, *facts))
+        latest[layer.tensor or name] = latest[name]  # The two bytes of a tensor have names of their own.
     first = len(rows)
     rows += [
         Row(port.name, "output", "port", _shape(port), (latest[port.tensor],)) for port in manifest.outputs

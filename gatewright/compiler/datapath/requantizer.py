@@ -25,7 +25,7 @@ def requantize(
     while shift > 1 and not ((multiplier | negative) & 1).any():
         multiplier, negative, shift = multiplier >> 1, negative >> 1, shift - 1
     to_even = scaling.ties_to_even and shift > 0
-    rounding = (scaling.zero[channels] << shift) + ((1 << shift) >> 1) - to_even
+    rounding = (scaling.zero[channels] << shift) + ((1 << shift) >> 1) * (not scaling.is_wide) - to_even
     # The parity that breaks a tie is read before the rounding constant goes in.
     early = np.zeros_like(rounding) if to_even else rounding
 

@@ -10,6 +10,7 @@ from gatewright.compiler.engine.layers.chunks import LayerChunks
 from gatewright.compiler.engine.layers.fusion import Fusion
 from gatewright.compiler.engine.layers.layer import Layer
 from gatewright.compiler.engine.layers.maps import FeatureMap
+from gatewright.compiler.engine.layers.planes import InPlanes
 from gatewright.compiler.engine.program import memory
 from gatewright.compiler.engine.program.instructions import Instruction
 from gatewright.compiler.engine.program.schedule import schedule
@@ -33,7 +34,8 @@ FILLINGS = 1, 0.9, 0.8, 0.65, 0.5  # of the buffer, tried in turn until the maps
 class EngineDesign:
     board: Board
     config: EngineConfig
-    inputs: list[FeatureMap]
+    planes: InPlanes
+    inputs: list[FeatureMap]  # a 16-bit tensor has two
     outputs: list[FeatureMap]
     layers: list[Layer]
     plans: list[SegmentPlan]
@@ -54,12 +56,13 @@ def design_engine(
 ) -> EngineDesign:
     graph.verify()
     config, model = choose_config(board, wanted), memory_model(board)
-    fusion = Fusion(graph, config)
+    planes = InPlanes(graph)
+    fusion = Fusion(planes.graph, config)
     frame_words = memory.place_in_frame(fusion.inputs + fusion.outputs)
     _check_size(fusion.layers, frame_words * config.channels)
 
     progress("Planning the engine's tiles")
-    last_reads = {each: index for index, layer in enumerate(fusion.layers) for each in layer.reads}
+    last_reads = {each: index for index, layer in enumerate(fusion.layers) for each in layer.needs}
     last_reads |= dict.fromkeys(fusion.outputs, len(fusion.layers))
     plans, tiles, work_words = _tiled(fusion.layers, last_reads, frame_words, config, model)
 
@@ -70,6 +73,7 @@ def design_engine(
     return EngineDesign(
         board,
         config,
+        planes,
         fusion.inputs,
         fusion.outputs,
         fusion.layers,

@@ -49,7 +49,7 @@ def _hls_files(netlist: Netlist, top: str) -> dict[str, str]:
         "initialiser": initialiser,
         "definitions": definitions,
     }
-    values["widest_port"] = widest = 8 * max(port.stream.beat for port in netlist.ports)
+    values["widest_port"] = widest = 8 * max(port.stream.beat_bytes for port in netlist.ports)
     if widest > WIDEST_STREAM:
         raise GatewrightError(
             f"At this rate a port is {widest:,} bits wide, and Vitis HLS allows {WIDEST_STREAM:,}. "

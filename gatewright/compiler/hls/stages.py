@@ -61,6 +61,11 @@ class Stage:
             self.functions["pick"] = list(picks)
         return self
 
+    def reading(self, name: str, codes: np.ndarray) -> Stage:
+        self.types["Entry"] = f"{codes.dtype}_t"
+        self.tables.append(ConstantArray(name, self.types["Entry"], codes))
+        return self
+
     def rescaling(self, scaling: Requantize | None, values: int, largest_sum: int) -> Stage:
         """For `values` channels a clock, or for lanes of them. Without `scaling`, sums pass unchanged."""
         zeros = np.zeros(1, np.int64)
@@ -76,6 +81,7 @@ class Stage:
             "SHIFT": scaling.shift,
             "LOW": scaling.low,
             "HIGH": scaling.high,
+            "ROUNDS_DOWN": scaling.is_wide,
         }
         self.constants["TIES_TO_EVEN"] = scaling.ties_to_even and scaling.shift > 0
         self.tables.append(ConstantArray("scalings", self.types["Scaling"], rows))
@@ -110,7 +116,20 @@ def _(semantics: semantics.Products, shape: Geometry) -> Stage:
 @math_stage.register
 def _(semantics: semantics.Entries, shape: Geometry) -> Stage:
     constants = dict(zip(("SETS", "VALUES", "CODES"), semantics.tables.shape, strict=True))
-    return Stage("entries", constants, tables=[ConstantArray("tables", "uint8_t", semantics.tables)])
+    return Stage("entries", constants).reading("tables", semantics.tables)
+
+
+@math_stage.register
+def _(semantics: semantics.Constants, shape: Geometry) -> Stage:
+    return Stage("constant", {"POSITIONS": len(semantics.values)}).reading("values", semantics.values)
+
+
+@math_stage.register
+def _(semantics: semantics.DotProducts, shape: Geometry) -> Stage:
+    reach, fold = shape.inputs // (shape.values + 1), shape.fold
+    constants = {"VALUES": shape.values, "REACH": reach, "INNER": fold.inner, "OUTER": fold.outer}
+    stage = Stage("dot_products", constants | {"ZERO": semantics.zero})
+    return stage.rescaling(semantics.scaling, shape.values, 127 * semantics.zero * reach * fold.outer)
 
 
 @math_stage.register
@@ -135,7 +154,7 @@ def _(semantics: semantics.Combination, shape: Geometry) -> Stage:
 @math_stage.register
 def _(semantics: semantics.Total, shape: Geometry) -> Stage:
     zeros = np.zeros(shape.values * shape.fold.inner, np.int64)
-    scaling = semantics.scaling or Requantize(zeros, zeros + 1, 0, zeros)
+    scaling = semantics.scaling or Requantize(zeros, zeros + 1, 0, zeros, 0, shape.largest)
     stage = Stage("total", {"VALUES": shape.values, "IS_MAX": semantics.scaling is None})
     return stage.rescaling(
         scaling, shape.values, shape.largest * shape.fold.outer * shape.inputs // shape.values

@@ -10,10 +10,10 @@ import numpy as np
 
 from gatewright.compiler.ir.onnx_builder import OnnxBuilder
 from gatewright.compiler.ir.traits import KINDS, Trait
-from gatewright.element_type import FLOAT, UINT8, ElementType
+from gatewright.element_type import FLOAT, UINT16, ElementType
 from gatewright.errors import InvalidGraphError
 
-WIDEST_CODE = UINT8
+CODE_TYPES = frozenset({*map(ElementType, range(1, 9)), UINT16})
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,11 @@ class Tensor:
     @property
     def bits(self) -> int:
         return self.type.bits
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether its codes take two bytes."""
+        return self.type == UINT16
 
     @property
     def max_code(self) -> int:
@@ -146,7 +151,7 @@ class Graph:
         """Raise unless every tensor is defined once before its uses, is used, and all are float or none."""
         defined: dict[str, Tensor] = {}
         is_float = any(tensor.type.is_float for tensor in self.inputs)
-        allowed = {FLOAT} if is_float else {ElementType(bits + 1) for bits in range(WIDEST_CODE.bits)}
+        allowed = {FLOAT} if is_float else CODE_TYPES
         used = {tensor.name for tensor in self.outputs}
 
         def define(tensor: Tensor) -> None:

@@ -7,7 +7,7 @@ printed and written as ONNX in the same way as an integer one.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Self, TypeGuard
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from gatewright.compiler.ir import ops
 from gatewright.compiler.ir.graph import Op, Tensor
 from gatewright.compiler.ir.onnx_builder import OnnxBuilder, int64s, per_channel
 from gatewright.compiler.ir.ops import Taps, Window
+from gatewright.compiler.ir.ops.matmul import as_matrix, product_shape
 from gatewright.compiler.ir.ops.window import slice_pixels
 from gatewright.compiler.ir.traits import Trait
 from gatewright.element_type import FLOAT
@@ -205,6 +206,22 @@ class Product(Pairwise, traits=Trait.ARITHMETIC | Trait.MIXES_VALUES | Trait.MUL
 
 
 @dataclass(frozen=True, eq=False)
+class MatMul(Scaled, traits=Trait.ARITHMETIC | Trait.MIXES_VALUES | Trait.WHOLE_FRAME):
+    transposes: bool
+
+    macs = ops.MatMul.macs
+
+    def infer(self) -> Tensor:
+        return Tensor(self.name, *product_shape(self, self.transposes), FLOAT)
+
+    def accumulator_to_onnx(self, onnx: OnnxBuilder) -> str:
+        source, matrix = self.inputs
+        weights = as_matrix(onnx, matrix.name, matrix, self.transposes)
+        sums = onnx.node("MatMul", weights, as_matrix(onnx, source.name, source))
+        return onnx.node("Reshape", sums, int64s(1, -1, source.height, source.width))
+
+
+@dataclass(frozen=True, eq=False)
 class GlobalMean(
     Scaled,
     traits=Trait.ARITHMETIC
@@ -252,6 +269,9 @@ class Function(Op, traits=Trait.TABLE | Trait.CHEAP_ON_HOST):
 
     formula: Formula
     rounding: Activation | None = None
+    is_shared: bool = (
+        False  # Its channels are alike and will be summed, as in a Softmax. One table serves them.
+    )
 
     def infer(self) -> Tensor:
         return Tensor(self.name, *self.inputs[0].shape, FLOAT)
@@ -301,6 +321,10 @@ class Upsample(ops.Upsample, traits=Trait.MOVES_DATA):
         scales = np.array([1, 1, *self.block], np.float32)
         sampling = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
         return onnx.node("Resize", self.inputs[0].name, "", scales, output=None, **sampling)
+
+
+def is_mean(layer: Op | None) -> TypeGuard[Conv | GlobalMean]:
+    return isinstance(layer, GlobalMean) or (isinstance(layer, Conv) and layer.is_average)
 
 
 def rounding_of(layer: Op) -> Activation | None:

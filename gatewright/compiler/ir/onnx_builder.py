@@ -1,6 +1,6 @@
 """Writes ONNX nodes, so that each integer op can state its meaning in a few lines."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -47,5 +47,22 @@ def per_channel(values: np.ndarray, dtype: type[np.generic] = np.int32) -> np.nd
     return np.asarray(values).astype(dtype).reshape(1, -1, 1, 1)
 
 
+def by_bytes(onnx: OnnxBuilder, codes: str, linear: Callable[[str], str]) -> str:
+    """A linear function of 16-bit codes, from operators that take only bytes."""
+    whole, base = onnx.cast(codes, np.int32), np.int32(256)
+    upper, lower = (linear(onnx.cast(onnx.node(part, whole, base), np.uint8)) for part in ("Div", "Mod"))
+    return onnx.node("Add", onnx.node("Mul", upper, base), lower)
+
+
 def int64s(*values: int) -> np.ndarray:
     return np.array(values, np.int64)
+
+
+def unique_name(wanted: str, taken: set[str]) -> str:
+    """A name like `wanted` that was not in `taken`, and now is."""
+    name, count = wanted, 1
+    while name in taken:
+        count += 1
+        name = f"{wanted}{count}"
+    taken.add(name)
+    return name

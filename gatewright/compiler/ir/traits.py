@@ -7,7 +7,7 @@ class Trait(Flag):
     # Every op is exactly one of these three.
     MOVES_DATA = auto()  # Each result is one of its inputs' values, so codes keep their meaning.
     ARITHMETIC = auto()  # It computes a wide number, which is then scaled and clipped.
-    TABLE = auto()  # Each result is a function of one value and its channel.
+    TABLE = auto()  # Each result is looked up, by one value and its channel or by its position.
 
     WHOLE_FRAME = auto()  # It has no meaning on an endless run of rows.
     REDUCES_PIXELS = auto()  # It gives one value for each channel, between that channel's extremes.

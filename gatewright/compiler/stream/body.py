@@ -130,7 +130,7 @@ class ComputeBuilder:
     def finish(self, name: str, results: Sequence[Signal], semantics: Semantics) -> list[Value]:
         """The results of all lanes."""
         self.path.finish(results)
-        lanes = max(map(len, self.wiring))
+        lanes = max(map(len, self.wiring), default=1)
         sources = [[values[lane % len(values)] for values in self.wiring] for lane in range(lanes)]
         bits = max(signal.bits for signal in results)
         self.body.parts.append(ComputeUnit(name, self.path, sources, bits, semantics))

@@ -119,6 +119,7 @@ class Fold:
     inner: int = 1
     outer: int = 1
     hold: bool = True
+    sums_frame: bool = False  # `outer` then follows the frame's height.
 
     @property
     def clocks_per_beat(self) -> int:

@@ -28,6 +28,15 @@ class Stream:
         return self.beat * self.bits
 
     @property
+    def value_bytes(self) -> int:
+        """On a port."""
+        return ceil_div(self.bits, 8)
+
+    @property
+    def beat_bytes(self) -> int:
+        return self.beat * self.value_bytes
+
+    @property
     def row_beats(self) -> int:
         return ceil_div(self.width * self.channels, self.beat)
 

@@ -66,8 +66,11 @@ class Pipeline(Kernel):
                 sliding = replace(sliding, patience=max(0, sliding.patience - hidden))
             controllers.append(sliding.steps(frames if sliding.vertical else frames * rows))
             rows, beats = sliding.windows if sliding.vertical else rows, len(controllers[-1].emits)
-        # A fold that takes a beat at every step sums a whole frame, however tall that is.
-        fold = self.fold if self.fold.hold else replace(self.fold, outer=beats // frames // self.fold.inner)
+        fold = (
+            replace(self.fold, outer=beats // frames // self.fold.inner)
+            if self.fold.sums_frame
+            else self.fold
+        )
         if fold != Fold() or not controllers:
             controllers.append(fold.steps(beats))
         return [reduce(Steps.then, controllers)] * len(self.inputs)

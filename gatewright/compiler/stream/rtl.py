@@ -14,6 +14,7 @@ from gatewright.compiler.stream.kernel import Feed, Kernel, Stream
 from gatewright.compiler.stream.movers import InputPort, Mover, OutputPort
 from gatewright.compiler.stream.pipeline import Pipeline
 from gatewright.compiler.stream.planner import PlannedOp
+from gatewright.compiler.targets.cells import ceil_div
 from gatewright.compiler.targets.target import Memory
 
 STROBES = ("stepped", "opened")
@@ -100,7 +101,7 @@ class Netlist:
             if isinstance(unit.kernel, Pipeline):
                 modules |= _pipeline_modules(unit, unit.kernel, prefix)
         buses = {f"{u.name}_data": u.kernel.output.beat_bits for u in self.units.values() if not u.is_sink}
-        buses |= {f"{port.name}_tdata": 8 * port.stream.beat for port in self.ports if port.is_input}
+        buses |= {f"{port.name}_tdata": 8 * port.stream.beat_bytes for port in self.ports if port.is_input}
         reads = [value for unit in self.units.values() for queue in unit.queues for value in queue.written]
         reads += [value for port in self.ports for value in port.data]
         modules[f"{prefix}.v"] = self._render(
@@ -113,6 +114,7 @@ class Netlist:
             (
                 self.units[layer.feed.kernel].name,
                 _as_bytes(self._pushed(layer.feed, layer.feed.picks, "dut.")),
+                layer.feed.stream.beat_bytes,
             )
             for layer in self.probed
         ]
@@ -141,7 +143,10 @@ class Netlist:
 
         if isinstance(kernel, InputPort):
             name = f"s{index if len(self.design.graph.inputs) > 1 else ''}_axis"
-            data = [resized(byte, stream.bits) for byte in split_bus(f"{name}_tdata", stream.beat, 8)]
+            data = [
+                resized(value, stream.bits)
+                for value in split_bus(f"{name}_tdata", stream.beat, 8 * stream.value_bytes)
+            ]
             unit.port = AxiPort(name, index, True, unit.layer.tensor, stream, data)
         elif isinstance(kernel, OutputPort):
             name = f"m{index if len(self.design.graph.outputs) > 1 else ''}_axis"
@@ -150,7 +155,7 @@ class Netlist:
 
 
 def _as_bytes(values: list[Value]) -> list[Value]:
-    return [resized(value, 8) for value in values]
+    return [resized(value, 8 * ceil_div(bits_of([value]), 8)) for value in values]
 
 
 def _pipeline_modules(unit: Unit, kernel: Pipeline, prefix: str) -> dict[str, str]:

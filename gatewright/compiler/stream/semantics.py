@@ -26,6 +26,21 @@ class Entries:
 
 
 @dataclass(frozen=True, eq=False)
+class Constants:
+    """`values` is [beat of the frame, value]."""
+
+    values: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class DotProducts:
+    """The first inputs, less `zero`, times each further run of as many, summed over a fold's rounds."""
+
+    zero: int
+    scaling: Requantize
+
+
+@dataclass(frozen=True, eq=False)
 class Combination:
     """Inputs times `constants` [term, channel] and added, or else added to them and multiplied."""
 
@@ -55,4 +70,4 @@ class Blend:
     scaling: Requantize | None
 
 
-Semantics = Products | Entries | Combination | Greatest | Total | Blend
+Semantics = Products | Entries | Constants | DotProducts | Combination | Greatest | Total | Blend

@@ -95,6 +95,8 @@ def fit_to_data(
         later = inputs.later_encoding(network.graph, entry.view.tensor, as_bytes)
         if later is not as_bytes and later.is_exact:
             encodings.append(later)
+        elif depth := inputs.depth_of(entry, preprocess, data if is_pixels else None):
+            encodings.append(inputs.deep_encoding(entry, preprocess, depth))
         elif (
             is_pixels
             or entry.dtype.itemsize == 1
@@ -103,7 +105,9 @@ def fit_to_data(
             encodings.append(as_bytes)
         else:
             encodings.append(None)
-    plan = plan_precision(network, calibration, progress)
+    given = zip(network.graph.inputs, encodings, strict=True)
+    exact = [tensor.name for tensor, encoding in given if encoding and not encoding.is_wide]
+    plan = plan_precision(network, calibration, exact, progress)
     quantized = quantize(plan.network, plan.calibration, encodings, plan.encodings, progress=progress)
 
     names = samples.names if samples.pictures else [f"sample {index}" for index in range(len(samples))]

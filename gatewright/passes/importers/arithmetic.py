@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gatewright.compiler.ir import layers
+from gatewright.compiler.ir import layers, ops
 from gatewright.compiler.ir.graph import Tensor
 from gatewright.compiler.ir.layers import Activation
 from gatewright.passes.importers.axes import aligned
@@ -31,23 +31,41 @@ def affine(
     if any(view.per_channel(constant) is None for constant in constants) and len(view.axes) <= 2:
         view = View.plain(importer.arrange(view, view.layout()), view.layout())
     gains, biases, slopes = (view.per_channel(constant) for constant in constants)
-    if gains is None or biases is None or slopes is None:
-        raise LayoutError("its constant differs from pixel to pixel, and the hardware keeps one a channel")
+    if slopes is None:
+        raise LayoutError("its slope differs from pixel to pixel, and the hardware keeps one a channel")
+    if gains is None:
+        return affine(
+            importer, _with_map(importer, layers.Product, view, constants[0]), 1.0, bias, slope, **finish
+        )
+    if biases is None:
+        scaled = view if (gains == 1).all() else affine(importer, view, gain)
+        return affine(
+            importer, _with_map(importer, layers.Sum, scaled, constants[1]), 1.0, 0.0, slope, **finish
+        )
     activation = Activation(None if slope is None else slopes, **finish)
     return view.on(importer.add(layers.Affine, view.tensor, gain=gains, bias=biases, activation=activation))
 
 
+def _with_map(importer: Importer, kind: type[layers.Pairwise], view: View, constant: np.ndarray) -> View:
+    if np.broadcast_shapes(view.shape, constant.shape) != view.shape:
+        raise LayoutError("its constant is larger than the tensor that it meets")
+    importer.require_layer_after()
+    values = importer.add(ops.Constant, view.tensor, view.per_position(constant))
+    return view.on(importer.add(kind, [view.tensor, values]))
+
+
 @imports("Add", "Sub", "Mul", "Div", "Sum", "Mean")
 def arithmetic(importer: Importer, node: SourceNode) -> View | None:
-    """By a constant with one value a channel, it is fused. Of two tensors, either may broadcast,
-    and Div is taken only ahead of a Conv or Gemm. Becomes Add or Mul."""
+    """By a constant with one value a channel, it is fused. Of two tensors, either may broadcast.
+    Div by a tensor, and a constant that differs from pixel to pixel, only ahead of a Conv or Gemm.
+    Becomes Add or Mul."""
     is_integer = importer.dtype(node.outputs[0]).kind != "f"
     divides_by_tensor = node.op_type == "Div" and node.inputs[1] in node.variables
     if is_integer or ((divides_by_tensor or len(node.variables) > 1) and find_formula(importer, node)):
         return table(importer, node)
     views = list(map(importer.view, node.variables))
     if divides_by_tensor:
-        importer.require_layer_after(node)
+        importer.require_layer_after()
         views[-1] = power(importer, views[-1], -1)
     kind = layers.Product if node.op_type in ("Mul", "Div") else layers.Sum
     fields = {"subtracts": True} if node.op_type == "Sub" else {}
@@ -158,7 +176,7 @@ def clip(importer: Importer, node: SourceNode) -> View:
 def bound(importer: Importer, node: SourceNode) -> View | None:
     """With a scalar it is fused, or an Add. Of two tensors, ahead of a Conv or Gemm, it is two Adds."""
     if len(node.inputs) == len(node.variables) > 1 and not find_formula(importer, node):
-        importer.require_layer_after(node)
+        importer.require_layer_after()
         excess = Activation(low=0.0) if node.op_type == "Max" else Activation(high=0.0)
 
         def extreme(left: View, right: View) -> View:

@@ -75,6 +75,33 @@ def in_channels(importer: Importer, view: View, axes: Collection[int]) -> View:
     return View(importer.add(layers.Im2col, tensor, Window(block, block)), moved)
 
 
+def runs_over(axis: Axis, letters: str) -> bool:
+    return all(part.letter in letters for part in axis)
+
+
+def is_all_pixels(axis: Axis, tensor: Tensor) -> bool:
+    """Whether the axis runs over them in their order."""
+    return np.array_equal(places(axis, "H") * tensor.width + places(axis, "W"), np.arange(tensor.pixels))
+
+
+def in_one_row(importer: Importer, view: View, axis: int) -> View:
+    """The same values on a map of one row, along which this axis runs. The others run over its channels."""
+    if is_all_pixels(view.axes[axis], view.tensor):
+        tensor, axes = view.tensor, list(view.axes)
+        tensor = importer.add(ops.JoinRows, tensor) if tensor.height > 1 else tensor
+        axes[axis] = View.plain(tensor, "W").axes[0]
+        return View(tensor, tuple(axes))
+    flat = in_channels(importer, view, range(len(view.axes)))
+    tensor, size = (
+        importer.select(flat.tensor, np.moveaxis(channel_table(flat), axis, 0).ravel()),
+        view.shape[axis],
+    )
+    tensor = importer.add(ops.DepthToSpace, tensor, (1, size)) if size > 1 else tensor
+    axes = list(map(channel_axis, view.shape))
+    axes[axis] = View.plain(tensor, "W").axes[0]
+    return numbered(tensor, axes)
+
+
 def picked(importer: Importer, view: View, axis: int, indices: np.ndarray) -> View:
     """Some positions along an axis that runs over channels alone."""
     tensor = importer.select(view.tensor, channel_table(view).take(indices, axis).ravel())

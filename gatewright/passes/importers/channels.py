@@ -1,13 +1,14 @@
 """Concat, and the ops that pick parts of a tensor: Split, Slice, Gather and Tile."""
 
-from functools import reduce
+from functools import partial, reduce
 from itertools import accumulate
 
 import numpy as np
 
 from gatewright.compiler.ir import layers, ops
 from gatewright.compiler.ir.graph import Tensor
-from gatewright.passes.importers.axes import picked
+from gatewright.passes.importers.arithmetic import affine, combined
+from gatewright.passes.importers.axes import in_one_row, picked, runs_over
 from gatewright.passes.importers.importer import Image, Importer, imports
 from gatewright.passes.importers.node import LayoutError, SourceNode, UnsupportedError
 from gatewright.passes.importers.resize import pick_pixels
@@ -16,8 +17,11 @@ from gatewright.passes.importers.view import MIXES_PIXELS, View
 
 @imports("Concat")
 def concat(importer: Importer, node: SourceNode) -> View:
-    """Along the channels or a new axis, or along rows or columns ahead of a Conv or Gemm. No constants."""
-    views, axis = [importer.view(name) for name in node.inputs], node.attribute("axis")
+    """Along the channels or a new axis, or ahead of a Conv or Gemm along rows or columns and with constants."""
+    axis = node.attribute("axis") % len(importer.shape(node.outputs[0]))
+    if len(node.variables) < len(node.inputs):
+        return _with_constants(importer, node, axis)
+    views = [importer.view(name) for name in node.inputs]
     if len(views) == 1:
         return views[0]
     first = views[0]
@@ -29,8 +33,41 @@ def concat(importer: Importer, node: SourceNode) -> View:
         return View.plain(importer.add(ops.Concat, tensors), layout)
     if layout[axis] == "N" or not all(view.plain_layout() for view in views):
         raise LayoutError("it joins tensors along an axis other than the channels, rows or columns")
-    importer.require_layer_after(node)
+    importer.require_layer_after()
     return View.plain(_side_by_side(importer, tensors, "HW".index(layout[axis])), layout)
+
+
+def _with_constants(importer: Importer, node: SourceNode, axis: int) -> View:
+    """As a class token is joined to the patches. The maps get zeros around them, and the constants are added."""
+    importer.require_layer_after()
+    shape, placed, constants = importer.shape(node.outputs[0]), [], []
+    for index, name in enumerate(node.inputs):
+        before = sum(each.shape[axis] for each in constants)
+        is_variable = name in node.variables
+        constants.append(np.zeros(importer.shape(name)) if is_variable else node.constant(index, "constant"))
+        if is_variable:
+            placed.append(_padded(importer, importer.view(name), axis, before, shape[axis]))
+    joined = reduce(partial(combined, importer, layers.Sum), placed)
+    return affine(importer, joined, bias=np.concatenate(constants, axis))
+
+
+def _padded(importer: Importer, view: View, axis: int, before: int, size: int) -> View:
+    """With zeros along the axis, up to that size."""
+    own = view.shape[axis]
+    if view.axes[axis] and runs_over(view.axes[axis], "C"):
+        places = np.arange(size) - before
+        is_own = ((places >= 0) & (places < own)).reshape(-1, *[1] * (len(view.axes) - 1 - axis))
+        return affine(importer, picked(importer, view, axis, places.clip(0, own - 1)), is_own)
+    if not (view.plain_layout() and view.axes[axis]):
+        view = in_one_row(importer, view, axis)
+    letter = view.axes[axis][0].letter if view.axes[axis] else "W"
+    tensor = _pad_pixels(importer, view.tensor, "HW".index(letter), before, size)
+    return View(tensor, (*view.axes[:axis], *View.plain(tensor, letter).axes, *view.axes[axis + 1 :]))
+
+
+def _pad_pixels(importer: Importer, tensor: Tensor, axis: int, before: int, size: int) -> Tensor:
+    after = size - before - tensor.shape[axis]
+    return importer.add(layers.Im2col, tensor, ops.Window(pads=(before, before, after, after)).one_axis(axis))
 
 
 def _is_spare(view: View, axis: int) -> bool:
@@ -40,11 +77,10 @@ def _is_spare(view: View, axis: int) -> bool:
 
 def _side_by_side(importer: Importer, tensors: list[Tensor], axis: int) -> Tensor:
     """Each map is padded with zeros to where it lies in the result, and they are added up."""
-    ends, placed = list(accumulate(tensor.shape[axis] for tensor in tensors)), []
-    for tensor, end in zip(tensors, ends, strict=True):
-        before, after = end - tensor.shape[axis], ends[-1] - end
-        pads = (0, before, 0, after) if axis else (before, 0, after, 0)
-        placed.append(importer.add(layers.Im2col, tensor, ops.Window(pads=pads)))
+    *starts, size = accumulate((tensor.shape[axis] for tensor in tensors), initial=0)
+    placed = [
+        _pad_pixels(importer, each, axis, start, size) for each, start in zip(tensors, starts, strict=True)
+    ]
     return reduce(lambda *pair: importer.add(layers.Sum, pair), placed)
 
 
@@ -107,7 +143,7 @@ def pick(importer: Importer, image: Image | View, indices: dict[int, np.ndarray]
     """Keep the given positions along each of the ONNX tensor's axes."""
     if isinstance(image, View):
         for axis, kept in indices.items():
-            if not kept.size or any(part.letter != "C" for part in image.axes[axis]):
+            if not kept.size or not runs_over(image.axes[axis], "C"):
                 raise LayoutError(MIXES_PIXELS)
             image = picked(importer, image, axis % len(image.axes), kept)
         return image

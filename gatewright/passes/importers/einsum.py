@@ -1,4 +1,4 @@
-"""Einsum of a tensor and a constant, as a grouped 1x1 convolution."""
+"""Einsum. Of a tensor and a constant, it is a grouped 1x1 convolution."""
 
 from math import prod
 from string import ascii_letters
@@ -6,6 +6,7 @@ from string import ascii_letters
 import numpy as np
 
 from gatewright.compiler.ir import layers
+from gatewright.passes.importers.attention import multiplied
 from gatewright.passes.importers.axes import channel_axis, channel_table, in_channels, numbered
 from gatewright.passes.importers.importer import Importer, imports
 from gatewright.passes.importers.node import SourceNode, UnsupportedError
@@ -14,12 +15,15 @@ from gatewright.passes.importers.view import View
 
 @imports("Einsum")
 def einsum(importer: Importer, node: SourceNode) -> View:
-    """Of one tensor and one constant. Becomes a Conv."""
-    if len(node.inputs) != 2 or len(node.variables) != 1:
-        raise UnsupportedError("it is not a product of one tensor and one constant")
+    """Of a tensor and a constant, or a matrix product of two tensors. As MatMul."""
+    if len(node.inputs) != 2:
+        raise UnsupportedError("it is not a product of two operands")
+    *terms, result = _terms(node.attribute("equation"), [len(importer.shape(name)) for name in node.inputs])
+    if all(name in node.variables for name in node.inputs):
+        importer.require_layer_after()
+        return multiplied(importer, list(map(importer.view, node.inputs)), terms, result)
     index = node.inputs.index(node.variables[0])
     view, constant = importer.view(node.inputs[index]), node.constant(1 - index, "constant")
-    *terms, result = _terms(node.attribute("equation"), [len(importer.shape(name)) for name in node.inputs])
     return contracted(importer, view, terms[index], constant, terms[1 - index], result)
 
 

@@ -10,6 +10,7 @@ import onnx
 
 from gatewright.compiler.ir import layers, ops
 from gatewright.compiler.ir.graph import Op, Tensor
+from gatewright.compiler.ir.onnx_builder import unique_name
 from gatewright.compiler.ir.ops import Window
 from gatewright.element_type import FLOAT
 from gatewright.errors import GatewrightError
@@ -74,7 +75,7 @@ class Importer:
         self.views: dict[str, View] = {}
         self.layers: list[Op] = []
         self.absorbed: set[str] = set()  # results of nodes whose work an earlier layer has taken on
-        self._stem = ""
+        self._result = ""  # of the node that is being imported
 
     def shape(self, name: str) -> Shape:
         shape = self.graph.shape(name)
@@ -86,7 +87,7 @@ class Importer:
         return self.graph.dtype(name)
 
     def fresh_name(self, stem: str) -> str:
-        return protos.unique_name(stem, self.taken)
+        return unique_name(stem, self.taken)
 
     def declare(self, name: str, layout: str) -> None:
         """Take a tensor as given, with one letter of `layout` for each axis."""
@@ -100,7 +101,7 @@ class Importer:
         if proto.domain or proto.op_type not in HANDLERS:
             raise UnsupportedError(f"the hardware has no {proto.op_type}")
         node = SourceNode(proto, self.constants)
-        self._stem = node.outputs[0] + HARDWARE_SUFFIX
+        self._result = node.outputs[0]
         try:
             result = HANDLERS[node.op_type](self, node)
         except GatewrightError as error:
@@ -130,18 +131,24 @@ class Importer:
     ) -> Tensor:
         """Append a layer that is named after the node's output."""
         inputs = (inputs,) if isinstance(inputs, Tensor) else tuple(inputs)
-        layer = kind(self.fresh_name(self._stem), inputs, *args, **fields)
+        layer = kind(self.layer_name(), inputs, *args, **fields)
         output = layer.output
         self.layers.append(layer)
         return output
 
-    def require_layer_after(self, node: SourceNode) -> None:
+    def require_layer_after(self) -> None:
         """For an op that is costly or loses precision in hardware, so that the host takes it if it can."""
-        if self.graph.position(node.outputs[0]) not in self._inner:
+        if self.graph.position(self._result) not in self._inner:
             raise UnsupportedError("the hardware takes it only ahead of a Conv or Gemm")
 
     def layer_name(self) -> str:
-        return self.fresh_name(self._stem)
+        return self.fresh_name(self._result + HARDWARE_SUFFIX)
+
+    def producer(self, tensor: Tensor) -> Op | None:
+        return next((layer for layer in reversed(self.layers) if layer.name == tensor.name), None)
+
+    def joined(self, tensors: Sequence[Tensor]) -> Tensor:
+        return self.add(ops.Concat, tensors) if len(tensors) > 1 else tensors[0]
 
     def view(self, name: str) -> View:
         if name not in self.views:

@@ -5,26 +5,60 @@ from collections.abc import Collection
 import numpy as np
 
 from gatewright.compiler.ir import layers
+from gatewright.compiler.ir.layers import Activation
+from gatewright.compiler.ir.onnx_builder import OnnxBuilder
 from gatewright.passes.importers.arithmetic import affine, combined
+from gatewright.passes.importers.attention import MOST_HEADS
+from gatewright.passes.importers.axes import channel_table, numbered, runs_over
 from gatewright.passes.importers.importer import Importer, imports
 from gatewright.passes.importers.node import SourceNode
 from gatewright.passes.importers.reduce import reduced
 from gatewright.passes.importers.unary import mapped, power
 from gatewright.passes.importers.view import View
 
+LONG_SOFTMAX = 16  # From this many values on, each head gets layers of its own, as its MatMuls have.
+
 
 @imports("Softmax")
 def softmax(importer: Importer, node: SourceNode) -> View:
-    """Ahead of a Conv or Gemm. Becomes a maximum, a mean, two Lookups, an Add and a Mul."""
-    importer.require_layer_after(node)
+    """Ahead of a Conv or Gemm. Becomes a maximum, a mean, three Lookups and three Adds."""
+    importer.require_layer_after()
     view = importer.view(node.inputs[0])
     axis = range(len(view.axes))[node.attribute("axis", -1)]
-    below = combined(
-        importer, layers.Sum, view, reduced(importer, view, [axis], is_maximum=True), subtracts=True
-    )
-    powers = mapped(importer, below, lambda onnx, values: onnx.node("Exp", values))
-    shares = power(importer, reduced(importer, powers, [axis]), -1)
-    return affine(importer, combined(importer, layers.Product, powers, shares), 1 / view.shape[axis])
+    size, greatest = view.shape[axis], reduced(importer, view, [axis], is_maximum=True)
+    if not runs_over(view.axes[axis], "C") or not LONG_SOFTMAX <= size >= view.tensor.channels / MOST_HEADS:
+        return _softmax(importer, [view], [greatest], axis)[0]
+    order = [*range(axis), *range(axis + 1, len(view.axes)), axis]
+
+    def heads(whole: View) -> list[View]:
+        runs = channel_table(whole.transposed(order)).reshape(-1, whole.shape[axis])
+        return [View.plain(importer.select(whole.tensor, run), "HWC") for run in runs]
+
+    results = _softmax(importer, heads(view), heads(greatest), 2)
+    tensor = importer.joined([each.tensor for each in results])
+    return numbered(tensor, view.transposed(order).axes).transposed(np.argsort(order).tolist())
+
+
+def _softmax(importer: Importer, heads: list[View], maxima: list[View], axis: int) -> list[View]:
+    """exp(x - log(sum(exp(x)))). No product rounds the result again, so a table can give it in 16 bits.
+
+    The heads take each step in turn, so that no layer waits for the one just before it.
+    """
+
+    def powers(head: View, offset: View) -> View:
+        below = combined(importer, layers.Sum, head, offset, subtracts=True, activation=Activation(high=0.0))
+        return below.on(importer.add(layers.Function, below.tensor, exponential, is_shared=True))
+
+    def exponential(onnx: OnnxBuilder, values: str) -> str:
+        return onnx.node("Exp", values)
+
+    def log_of_sum(onnx: OnnxBuilder, means: str) -> str:
+        return onnx.node("Log", onnx.node("Mul", means, np.float32(heads[0].shape[axis])))
+
+    terms = list(map(powers, heads, maxima, strict=True))
+    excesses = [mapped(importer, reduced(importer, each, [axis]), log_of_sum) for each in terms]
+    offsets = [combined(importer, layers.Sum, *pair) for pair in zip(maxima, excesses, strict=True)]
+    return list(map(powers, heads, offsets, strict=True))
 
 
 @imports("LayerNormalization", "RMSNormalization")
@@ -56,7 +90,7 @@ def group_norm(importer: Importer, node: SourceNode) -> View:
 def _standardised(
     importer: Importer, node: SourceNode, view: View, axes: Collection[int], is_centred: bool = True
 ) -> View:
-    importer.require_layer_after(node)
+    importer.require_layer_after()
     node.attribute("stash_type")  # It is the precision of float sums.
     if is_centred:
         view = combined(importer, layers.Sum, view, reduced(importer, view, axes), subtracts=True)

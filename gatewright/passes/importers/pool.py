@@ -107,9 +107,7 @@ def greatest(importer: Importer, tensor: Tensor, window: Window) -> Tensor:
 
 def greatest_of_channels(importer: Importer, tensor: Tensor, groups: np.ndarray) -> Tensor:
     """Channel c of the result is the greatest of the channels groups[c]."""
-    row = (1, groups.shape[1])
-    spread = importer.add(ops.DepthToSpace, importer.select(tensor, groups.T.ravel()), row)
-    return greatest(importer, spread, Window(row, row))
+    return importer.add(ops.ChannelMax, importer.select(tensor, groups.ravel()), groups.shape[1])
 
 
 def average(importer: Importer, tensor: Tensor, window: Window) -> Tensor:

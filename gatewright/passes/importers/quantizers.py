@@ -11,6 +11,8 @@ from gatewright.passes.importers.unary import table
 from gatewright.passes.importers.view import View
 
 CODE_RANGES = {
+    "UINT16": (0, 65535),
+    "INT16": (-32768, 32767),
     "UINT8": (0, 255),
     "INT8": (-128, 127),
     "UINT4": (0, 15),
@@ -18,13 +20,13 @@ CODE_RANGES = {
     "UINT2": (0, 3),
     "INT2": (-2, 1),
 }
-MOST_STEPS = 255
-NARROWER = "quantize the model to at most 8 bits, or compile its float form"
+MOST_STEPS = 65535
+NARROWER = "quantize the model to at most 16 bits, or compile its float form"
 
 
 @imports("QuantizeLinear")
 def quantize(importer: Importer, node: SourceNode) -> View:
-    """To 8 bits or fewer, with one zero point. QLinear ops, QGemm and QONNX's Quant expand to this. Fused."""
+    """To 16 bits or fewer, with one zero point. QLinear ops, QGemm and QONNX's Quant expand to this. Fused."""
     view, (result,) = importer.view(node.inputs[0]), node.outputs
     scale, zero = _parameters(node, view)
     node.attribute("saturate")  # It concerns 8-bit floats only.

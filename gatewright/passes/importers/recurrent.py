@@ -87,7 +87,8 @@ def recurrent(importer: Importer, node: SourceNode) -> list[View]:
     whole = importer.arrange(view.reshaped((1, steps * features)), "NC")
     given = [importer.select(whole, step * features + np.arange(features)) for step in range(steps)]
 
-    outputs, lasts = {}, []
+    outputs: dict[tuple[int, int], Any] = {}
+    lasts: list[Any] = []
     for way in range(directions):
         cell = Cell(
             importer,
@@ -105,15 +106,12 @@ def recurrent(importer: Importer, node: SourceNode) -> list[View]:
             outputs[step, way] = state[0]
         lasts.append(state)
 
-    def joined(tensors: list[Any]) -> Tensor:
-        return importer.add(ops.Concat, tensors) if len(tensors) > 1 else tensors[0]
-
     # The steps become columns again, so that a layer after this one shares its weights among them.
-    sequence = joined([outputs[key] for key in sorted(outputs)])
+    sequence = importer.joined([outputs[key] for key in sorted(outputs)])
     sequence = importer.add(ops.DepthToSpace, sequence, (1, steps)) if steps > 1 else sequence
     axes = [channel_axis(directions), (), channel_axis(size)]
     results = [numbered(sequence, [*View.plain(sequence, "W").axes, *axes])]
-    results += [numbered(joined(list(states)), axes) for states in zip(*lasts, strict=True)]
+    results += [numbered(importer.joined(states), axes) for states in zip(*lasts, strict=True)]
     return results
 
 

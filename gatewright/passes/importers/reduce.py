@@ -16,13 +16,13 @@ from gatewright.passes.importers.view import View
 
 @imports("ReduceMean", "ReduceSum", "ReduceMax")
 def reduction(importer: Importer, node: SourceNode) -> View:
-    """A maximum across channels only ahead of a Conv or Gemm. Becomes a pool or a Conv."""
+    """A maximum across channels only ahead of a Conv or Gemm. Becomes a pool, a ChannelMax or a Conv."""
     view = importer.view(node.inputs[0])
     node.attribute("keepdims")  # The output's shape says it.
     every_axis = () if node.attribute("noop_with_empty_axes") else range(len(view.axes))
     axes = {range(len(view.axes))[axis] for axis in node.integers(1, "axes", every_axis)}
     if node.op_type == "ReduceMax" and any(part.letter == "C" for axis in axes for part in view.axes[axis]):
-        importer.require_layer_after(node)
+        importer.require_layer_after()
     result = reduced(importer, view, axes, is_maximum=node.op_type == "ReduceMax")
     if node.op_type == "ReduceSum":
         count = prod(view.shape[axis] for axis in axes)

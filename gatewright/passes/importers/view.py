@@ -51,6 +51,10 @@ class View:
     def transposed(self, order: Sequence[int]) -> View:
         return replace(self, axes=tuple(self.axes[axis] for axis in order))
 
+    def swapped(self) -> View:
+        """With its last two axes exchanged."""
+        return replace(self, axes=(*self.axes[:-2], *self.axes[-2:][::-1]))
+
     def reshaped(self, shape: Shape) -> View:
         if prod(shape) != prod(self.shape):
             raise UnsupportedError(
@@ -129,6 +133,15 @@ class View:
         values = np.empty(self.tensor.channels)
         values[offsets(channel_parts)] = np.broadcast_to(corner, [p.size for p in channel_parts]).ravel()
         return values
+
+    def per_position(self, constant: np.ndarray) -> np.ndarray:
+        """A broadcast constant as [row, column, channel] of the feature map."""
+        _, width, channels = self.tensor.shape
+        steps = {"H": width * channels, "W": channels, "C": 1}
+        values = np.empty(self.tensor.size, np.float32)
+        places = offsets(replace(part, stride=part.stride * steps[part.letter]) for part in self.parts)
+        values[places] = np.broadcast_to(constant, self.shape).ravel()
+        return values.reshape(self.tensor.shape)
 
 
 def sizes_of(tensor: Tensor) -> dict[str, int]:

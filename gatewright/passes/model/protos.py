@@ -26,16 +26,6 @@ def has_subgraph(node: onnx.NodeProto) -> bool:
     return any(attribute.HasField("g") for attribute in node.attribute)
 
 
-def unique_name(wanted: str, taken: set[str]) -> str:
-    """A name like `wanted` that was not in `taken`, and now is."""
-    name, count = wanted, 1
-    while name in taken:
-        count += 1
-        name = f"{wanted}{count}"
-    taken.add(name)
-    return name
-
-
 def static_shape(value_type: onnx.TypeProto) -> Shape | None:
     dims = value_type.tensor_type.shape.dim
     known = value_type.tensor_type.HasField("shape") and all(dim.HasField("dim_value") for dim in dims)

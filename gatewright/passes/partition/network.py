@@ -9,6 +9,7 @@ import onnx
 
 from gatewright.compiler.ir import layers
 from gatewright.compiler.ir.graph import Graph, Op
+from gatewright.compiler.ir.onnx_builder import unique_name
 from gatewright.passes.importers import View
 from gatewright.passes.importers.importer import HARDWARE_SUFFIX
 from gatewright.passes.model import protos
@@ -54,7 +55,7 @@ class Network:
         return {value.name: protos.static_shape(value.type) or () for value in self.source.graph.input}
 
     def fresh_name(self, like: str) -> str:
-        return protos.unique_name(like.rstrip(digits), self.taken_names)
+        return unique_name(like.rstrip(digits), self.taken_names)
 
     def node_behind(self, layer: Op) -> onnx.NodeProto:
         """The source's node that the layer is named after."""

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
+from gatewright.compiler.ir.onnx_builder import unique_name
 from gatewright.compiler.ir.reference import Session
 from gatewright.errors import GatewrightError
 from gatewright.passes.base import ModelPass
@@ -77,7 +78,7 @@ def _single(model: onnx.ModelProto, batched: list[str], batch: int) -> onnx.Mode
         return axes[0] if axes else 0
 
     def define(node: onnx.NodeProto, index: int, values: np.ndarray) -> None:
-        node.input[index] = protos.unique_name(node.input[index], taken)
+        node.input[index] = unique_name(node.input[index], taken)
         graph.initializer.append(numpy_helper.from_array(values, node.input[index]))
 
     for node in graph.node:

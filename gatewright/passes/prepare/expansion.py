@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 import onnx
 
-from gatewright.compiler.ir.onnx_builder import OnnxBuilder
+from gatewright.compiler.ir.onnx_builder import OnnxBuilder, unique_name
 from gatewright.passes.base import ModelPass
 from gatewright.passes.model import protos
 from gatewright.passes.model.onnx_graph import Constants, OnnxGraph
@@ -34,7 +34,7 @@ class Expansion(ModelPass):
             self.expand(node, builder, constants)
             # The steps are named after the node, so that reports on them can be traced to it.
             names = {
-                step.output[0]: protos.unique_name(f"{node.output[0]}/{step.op_type}", taken)
+                step.output[0]: unique_name(f"{node.output[0]}/{step.op_type}", taken)
                 for step in builder.nodes[first:-1]
             }
             names[builder.nodes[-1].output[0]] = node.output[0]

@@ -3,6 +3,7 @@ from dataclasses import dataclass
 import onnx
 from onnx import helper
 
+from gatewright.compiler.ir.onnx_builder import unique_name
 from gatewright.passes.base import ModelPass
 from gatewright.passes.model import protos
 from gatewright.passes.model.onnx_graph import OnnxGraph
@@ -46,7 +47,7 @@ class HoistQuantizers(ModelPass):
                 bound_for |= {name: (quantizer, True) for name in node.input if is_private(name)}
             elif quantizer and is_far and node.op_type != "DequantizeLinear":
                 result = node.output[0]
-                raw, codes = (protos.unique_name(f"{result}/{step}", taken) for step in ("raw", "codes"))
+                raw, codes = (unique_name(f"{result}/{step}", taken) for step in ("raw", "codes"))
                 node.output[0] = raw
                 early = onnx.NodeProto()
                 early.CopyFrom(quantizer)

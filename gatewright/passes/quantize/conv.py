@@ -6,14 +6,16 @@ from math import ceil
 import numpy as np
 
 from gatewright.compiler.ir import layers, ops
-from gatewright.passes.quantize.encoding import Encoding, QuantizedTensor
+from gatewright.compiler.ir.layers import Activation
+from gatewright.passes.quantize.encoding import WIDE_TOP, Encoding, QuantizedTensor
 from gatewright.passes.quantize.grid import WEIGHT_LIMIT, find_grid, fit_bias
 from gatewright.passes.quantize.rounding import round_weights
 from gatewright.passes.quantize.scaling import cheap_ratios, requantizer
 from gatewright.passes.quantize.state import State, quantize_layer
-from gatewright.passes.quantize.sums import recode
+from gatewright.passes.quantize.sums import add, recode
 
-LARGEST_BIAS = 2**22
+LARGEST_BIAS, LARGEST_SUM = 2**22, 3 * 2**29
+FINEST_WEIGHT_BITS, SURE_DEVIATIONS, LEAST_SLOPE = 15.9, 4, 2.0**-7
 FEWEST_ROWS, ROWS_PER_TAP, MOST_PATCH_VALUES = 32768, 32, 2**23
 KEPT_WEIGHT_DIGITS = 10
 # In codes: a channel that no input can move this far is a constant, and gets this step.
@@ -26,13 +28,22 @@ def quantize_conv(layer: layers.Conv, state: State) -> QuantizedTensor:
     if layer.is_padded and not source.encoding.holds(0):
         source = recode(state, source, 0)
     encoding = state.encoding_for(layer)
-    # Unpadded, the zero point is only a constant, which the bias takes.
-    input_zero = source.encoding.code_of(0) if layer.is_padded else np.zeros(source.tensor.channels, np.int64)
+    is_wide = source.tensor.is_wide
+    # Unpadded, the zero point is only a constant, which the bias takes unless it is that of 16 bits.
+    input_zero = (
+        source.encoding.code_of(0)
+        if layer.is_padded or is_wide
+        else np.zeros(source.tensor.channels, np.int64)
+    )
     weights = layer.scaled_weights() * layer.per_weight(source.encoding.scale)
     offset = layer.bias + (weights * layer.per_weight(input_zero - source.encoding.zero)).sum(axis=(1, 2, 3))
     rows = weights.reshape(len(weights), -1)
 
     grid = find_grid(rows) if layer.is_average or state.network.is_quantized else None
+    if grid and np.abs(grid[0]).sum(axis=1).max() * source.encoding.top > LARGEST_SUM:
+        grid = None
+    if grid is None and state.network.is_quantized and (is_wide or encoding.is_wide):
+        return _in_digits(state, layer, source, input_zero, rows, offset, encoding)
     if grid is None:
         state.rounded.append(layer.name)
         whole, step, offset = _fit(state, layer, source, input_zero, rows, offset, encoding)
@@ -41,7 +52,7 @@ def quantize_conv(layer: layers.Conv, state: State) -> QuantizedTensor:
         whole, step = grid
         is_live = np.abs(whole).sum(axis=1) * source.encoding.top * step > encoding.scale * DEAD_REACH
         whole, step = whole * is_live[:, None], np.where(is_live, step, encoding.scale * DEAD_STEP)
-        if layer.activation.rounds:
+        if layer.activation.rounds and not (is_wide or encoding.is_wide):
             whole, step, offset = fit_bias(whole, step, offset, layer.activation)
             scaling = requantizer(step, offset, layer.activation, encoding)
         else:
@@ -50,7 +61,7 @@ def quantize_conv(layer: layers.Conv, state: State) -> QuantizedTensor:
                 step, offset + centre * step, layer.activation, encoding, centre, KEPT_WEIGHT_DIGITS
             )
     whole, tensor = whole.reshape(weights.shape), source.tensor
-    copies = ceil(max(whole.max() / WEIGHT_LIMIT, -whole.min() / (WEIGHT_LIMIT + 1)))
+    copies = ceil(max(whole.max() / WEIGHT_LIMIT, -whole.min() / (WEIGHT_LIMIT + (not is_wide))))
     if copies > 1:
         # Weights wider than int8 stay exact as the sum of narrower ones on copies of the input.
         channels = np.tile(np.arange(tensor.channels).reshape(layer.groups, -1), copies).ravel()
@@ -61,6 +72,51 @@ def quantize_conv(layer: layers.Conv, state: State) -> QuantizedTensor:
         layer.name, (tensor,), scaling, whole.astype(np.int8), input_zero, layer.window, layer.groups
     )
     return state.emit(op, encoding)
+
+
+def _in_digits(
+    state: State,
+    layer: layers.Conv,
+    source: QuantizedTensor,
+    input_zero: np.ndarray,
+    weights: np.ndarray,
+    offset: np.ndarray,
+    encoding: Encoding,
+) -> QuantizedTensor:
+    """Weights of 16 bits, as the sum of convolutions each of which takes what those before it left over."""
+    limit = int(np.clip(LARGEST_SUM // (source.encoding.top * weights.shape[1]), 1, WEIGHT_LIMIT))
+    digits = []
+    for _ in range(ceil(FINEST_WEIGHT_BITS / np.log2(2 * limit))):
+        step = np.maximum(
+            np.abs(weights).max(axis=1) / limit, encoding.scale * DEAD_STEP / source.encoding.top
+        )
+        digits.append((np.rint(weights / step[:, None]), step))
+        weights = weights - digits[-1][0] * step[:, None]
+    # What rounding left over has random signs, so its sum stays within a few times its norm.
+    reaches = [
+        SURE_DEVIATIONS * np.linalg.norm(whole, axis=1) * step * source.encoding.top
+        for whole, step in digits[1:]
+    ]
+    low, high = np.clip(encoding.bounds, layer.activation.low, layer.activation.high)
+    if (slope := layer.activation.slope) is not None:
+        low = np.where(slope < 0, high, low) / np.where(np.abs(slope) < LEAST_SLOPE, LEAST_SLOPE, slope)
+    margin, parts = sum(reaches), []
+    spans = [(low - margin, high + margin, offset), *((-reach, reach, 0 * offset) for reach in reaches)]
+    for (whole, step), (least, most, constant) in zip(digits, spans, strict=True):
+        own = Encoding.spanning(least, most).widened()
+        scaling = requantizer(step, constant, Activation(), own)
+        values = whole.reshape(layer.weights.shape).astype(np.int8)
+        op = ops.Conv(
+            state.name_after(source),
+            (source.tensor,),
+            scaling,
+            values,
+            input_zero,
+            layer.window,
+            layer.groups,
+        )
+        parts.append(state.emit(op, own))
+    return add(state, layer.name, parts, [np.ones(1)] * len(parts), np.zeros(1), layer.activation, encoding)
 
 
 def _mean_accumulator(
@@ -80,11 +136,15 @@ def _fit(
     encoding: Encoding,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Whole weights, the real value of their unit, and the offset that leaves no mean error."""
-    least = (
-        np.maximum(np.abs(weights).max(axis=1) / WEIGHT_LIMIT, np.abs(offset) / LARGEST_BIAS) / encoding.scale
+    largest_bias = LARGEST_BIAS * (128 if source.tensor.is_wide else 1)
+    limits = (
+        np.abs(weights).max(axis=1) / WEIGHT_LIMIT,
+        np.abs(weights).sum(axis=1) * source.encoding.top / LARGEST_SUM,
+        np.abs(offset) / largest_bias,
+        encoding.scale * (WIDE_TOP + 1 if encoding.is_wide else 256) / largest_bias,
     )
     step = (
-        cheap_ratios(np.maximum(least, 256 / LARGEST_BIAS), layer.activation.slope is not None)
+        cheap_ratios(np.max(limits, axis=0) / encoding.scale, layer.activation.slope is not None)
         * encoding.scale
     )
 

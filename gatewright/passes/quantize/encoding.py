@@ -7,9 +7,10 @@ import numpy as np
 from gatewright.compiler.ir.graph import Tensor
 from gatewright.compiler.ir.layers import Activation, channel_constant, is_uniform
 from gatewright.compiler.ir.onnx_builder import OnnxBuilder
-from gatewright.element_type import UINT8, ElementType
+from gatewright.compiler.ir.ops.matmul import LARGEST_WEIGHT, MIDDLE
+from gatewright.element_type import UINT8, UINT16, ElementType
 
-TOP_CODE = UINT8.high
+TOP_CODE, WIDE_TOP = UINT8.high, UINT16.high
 FEW_CODES = 8
 
 
@@ -35,10 +36,35 @@ class Encoding:
         return cls(scale, np.where((below > 0) & (below < FEW_CODES), np.ceil(below - 1e-3), np.rint(below)))
 
     @classmethod
+    def around_middle(cls, low: np.ndarray, high: np.ndarray) -> Encoding:
+        """As a MatMul takes its inputs."""
+        return cls(np.maximum(-low, high).clip(1e-20) / LARGEST_WEIGHT, np.full(len(low), float(MIDDLE)))
+
+    @classmethod
     def of_rounding(cls, rounding: Activation, channels: int) -> Encoding:
+        steps = int(rounding.high - rounding.low)
         return cls(
-            np.ones(channels), np.full(channels, -rounding.low), int(rounding.high - rounding.low), True
+            np.ones(channels), np.full(channels, -rounding.low), WIDE_TOP if steps > TOP_CODE else steps, True
         )
+
+    @property
+    def is_wide(self) -> bool:
+        return self.top > TOP_CODE
+
+    def widened(self, factor: float = 257, lift: int = 0) -> Encoding:
+        """With 16 bits, in which code c becomes factor * c + lift. By default a byte stands twice."""
+        return (
+            self
+            if self.is_wide
+            else Encoding(self.scale / factor, self.zero * factor + lift, WIDE_TOP, self.is_exact)
+        )
+
+    def for_activation(self, activation: Activation) -> Encoding:
+        """16 bits clip only at their ends, and change their slope only at a multiple of 256."""
+        if not self.is_wide:
+            return self
+        zero = self.zero - self.code_of(activation.low)
+        return replace(self, zero=zero if activation.slope is None else np.rint(zero / 256) * 256)
 
     @property
     def type(self) -> ElementType:

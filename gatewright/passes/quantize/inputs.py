@@ -13,7 +13,7 @@ from gatewright.compiler.ir.use_def import UseDef
 from gatewright.errors import GatewrightError
 from gatewright.passes.partition.network import Boundary
 from gatewright.passes.quantize.calibration import Calibration
-from gatewright.passes.quantize.encoding import TOP_CODE, Encoding
+from gatewright.passes.quantize.encoding import TOP_CODE, WIDE_TOP, Encoding
 from gatewright.vision.pictures import Preprocess
 
 LEAST_SHARE_OF_RANGE = 0.5
@@ -92,6 +92,31 @@ def byte_encoding(entry: Boundary, preprocess: Preprocess) -> Encoding:
     return Encoding(1 / std, mean, is_exact=True)
 
 
+def depth_of(entry: Boundary, preprocess: Preprocess, pictures: np.ndarray | None) -> int | None:
+    """The bits of an input whose own whole numbers have more than 8."""
+    if entry.dtype in (np.int16, np.uint16):
+        return 16
+    if pictures is None or entry.dtype.itemsize == 1 or preprocess.bit_depth == 8:
+        return None
+    is_bytes = _lies_on_grid(byte_encoding(entry, preprocess), pictures)
+    return preprocess.bit_depth or (None if is_bytes else 16)
+
+
+def deep_encoding(entry: Boundary, preprocess: Preprocess, depth: int) -> Encoding:
+    """Codes that are those numbers, in the upper `depth` bits of 16."""
+    channels = entry.view.tensor.channels
+    if entry.dtype in (np.int16, np.uint16):
+        return Encoding(
+            np.ones(channels), np.full(channels, -float(np.iinfo(entry.dtype).min)), WIDE_TOP, True
+        )
+    return byte_encoding(entry, preprocess).widened((2**depth - 1 << 16 - depth) / TOP_CODE)
+
+
+def _lies_on_grid(encoding: Encoding, data: np.ndarray) -> bool:
+    codes = np.moveaxis(data, 1, -1) / encoding.scale + encoding.zero
+    return bool(np.abs(codes - np.rint(codes)).max() < 0.01)
+
+
 def suits(encoding: Encoding, calibration: Calibration, name: str, data: np.ndarray) -> bool:
     """Whether the data lies in the bytes' range, and either on their grid or over a fair share of them."""
     low, high = (
@@ -100,8 +125,7 @@ def suits(encoding: Encoding, calibration: Calibration, name: str, data: np.ndar
     )
     if low.min() < -0.5 or high.max() > TOP_CODE + 0.5:
         return False
-    codes = np.moveaxis(data, 1, -1) / encoding.scale + encoding.zero
-    is_on_grid = np.abs(codes - np.rint(codes)).max() < 0.01 and ((high == low) | (high - low > 0.5)).all()
+    is_on_grid = _lies_on_grid(encoding, data) and ((high == low) | (high - low > 0.5)).all()
     return bool((high - low).min() >= LEAST_SHARE_OF_RANGE * TOP_CODE or is_on_grid)
 
 

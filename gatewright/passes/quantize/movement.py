@@ -10,7 +10,7 @@ from gatewright.compiler.ir.traits import Trait
 from gatewright.passes.quantize.encoding import Encoding, QuantizedTensor
 from gatewright.passes.quantize.sharing import origins
 from gatewright.passes.quantize.state import State, quantize_layer
-from gatewright.passes.quantize.sums import recode
+from gatewright.passes.quantize.sums import converted, recode
 
 
 @quantize_layer.register
@@ -18,6 +18,11 @@ def quantize_movement(layer: Op, state: State) -> QuantizedTensor:
     """The rule for every layer that has none of its own."""
     layer.require(Trait.MOVES_DATA in layer.traits, "the quantizer has no rule for it")
     sources = [state.coded[tensor] for tensor in layer.inputs]
+    if any(source.tensor.is_wide for source in sources):
+        sources = [
+            each if each.tensor.is_wide else converted(state, each, each.encoding.widened())
+            for each in sources
+        ]
     choices = origins(layer)
     needed = [layer.fill] if isinstance(layer, layers.Im2col) and max(layer.window.pads) > 0 else []
     first = sources[0].encoding

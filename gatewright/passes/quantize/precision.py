@@ -1,20 +1,21 @@
 """Plans each tensor's encoding: finer where the outputs suffer from rounding, and wider where they do not."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gatewright.compiler.ir.graph import Graph, Tensor
-from gatewright.compiler.ir.layers import Activation, Function
+from gatewright.compiler.ir.layers import Activation, Function, MatMul, Product
 from gatewright.compiler.ir.onnx_builder import OnnxBuilder
 from gatewright.compiler.ir.use_def import UseDef, trimmed_graph
 from gatewright.passes.model.protos import session_of
 from gatewright.passes.partition.network import Network
-from gatewright.passes.quantize import splitting
+from gatewright.passes.quantize import splitting, widening
+from gatewright.passes.quantize.bending import bend_means
 from gatewright.passes.quantize.calibration import Calibration
 from gatewright.passes.quantize.encoding import Encoding
-from gatewright.passes.quantize.ranges import SURE_LOGIT, choose_ranges, is_final, is_probability
+from gatewright.passes.quantize.ranges import SURE_LOGIT, after_norms, choose_ranges, is_final, is_probability
 from gatewright.passes.quantize.readers import host_readers
 from gatewright.passes.quantize.sensitivity import Sensitivity, last_sums
 from gatewright.passes.quantize.sharing import choose_encodings
@@ -42,22 +43,66 @@ class PrecisionPlan:
     @staticmethod
     def of(network: Network, calibration: Calibration, headroom: Mapping[str, float]) -> PrecisionPlan:
         ranges = choose_ranges(network, calibration, headroom)
-        return PrecisionPlan(
+        plan = PrecisionPlan(
             network, calibration, choose_encodings(network.graph, ranges, network.most_tables)
         )
+        return plan.widened(widening.always_wide(network))
+
+    def widened(self, names: Collection[str]) -> PrecisionPlan:
+        return replace(self, encodings=widening.widened(self.network.graph, self.encodings, names))
 
 
-def plan_precision(network: Network, calibration: Calibration, progress: Progress) -> PrecisionPlan:
-    plan = PrecisionPlan.of(network, calibration, {})
+def plan_precision(
+    network: Network, calibration: Calibration, exact_inputs: Collection[str], progress: Progress
+) -> PrecisionPlan:
+    """`exact_inputs` are those that 8 bits hold as they are."""
+    plan = PrecisionPlan.of(
+        *((network, calibration) if network.is_quantized else bend_means(network, calibration)), {}
+    )
+    network, calibration = plan.network, plan.calibration
     if network.is_quantized or len(network.graph.ops) < 2 or not last_sums(network.graph):
         return plan
     progress("measuring what rounding costs")
     probe = Sensitivity(tile_graph(network.graph), plan.encodings, calibration.inputs, network.opset)
     noise = probe.noise(probe.maps)
-    if noise > TOLERATED_NOISE:
-        return plan if network.most_tables else _with_splits(plan, probe)
-    headroom = _headroom(network, calibration, probe, noise)
-    return PrecisionPlan.of(network, calibration, headroom) if headroom else plan
+    if noise > TOLERATED_NOISE and not network.most_tables:
+        plan = _with_splits(plan, probe)
+    elif noise <= TOLERATED_NOISE and (headroom := _headroom(network, calibration, probe, noise)):
+        plan = PrecisionPlan.of(network, calibration, headroom)
+    return _with_wide_tensors(plan, exact_inputs)
+
+
+def _with_wide_tensors(plan: PrecisionPlan, exact_inputs: Collection[str]) -> PrecisionPlan:
+    """Splits suit a convolutional network, whose layers cost more at 16 bits. It is widened only from ruin."""
+    graph = tile_graph(plan.network.graph)
+    is_recurrent = any(isinstance(layer, Product) and layer.output.pixels == 1 for layer in graph.ops)
+    is_composed = is_recurrent or after_norms(graph) or any(isinstance(layer, MatMul) for layer in graph.ops)
+    inputs = plan.calibration.inputs
+    quiet = _quiet_tiles(plan, exact_inputs)
+    if quiet:
+        inputs = [data[quiet] for data in inputs]
+    probe = Sensitivity(graph, plan.encodings, inputs, plan.network.opset, keeps_mean=True)
+    wide = {tensor.name for tensor, encoding in plan.encodings.items() if encoding.is_wide}
+    names = [name for name in probe.tensors if name not in wide and name not in exact_inputs]
+    least = 0 if is_composed or quiet else widening.RUINOUS
+    w = widening.worth_widening(graph, probe, names, least)
+    print(
+        len(w),
+        sorted(w)[:60:6],
+        round(10 * np.log10(probe.noise(names) + 1e-20), 1),
+        round(10 * np.log10(probe.noise(set(names) - w) + 1e-20), 1),
+    )
+    return plan.widened(w)
+
+
+def _quiet_tiles(plan: PrecisionPlan, exact_inputs: Collection[str]) -> list[int]:
+    """Those that 8 bits would drown, as a whisper is beside a shout or a dark picture of 12 bits."""
+    is_quiet = np.zeros(len(plan.calibration.inputs[0]), bool)
+    for tensor, data in zip(plan.network.graph.inputs, plan.calibration.inputs, strict=True):
+        if tensor.name not in exact_inputs and tensor.pixels > 1:
+            power = (data.var(axis=(2, 3)) / np.square(plan.encodings[tensor].scale)).mean(axis=1)
+            is_quiet |= (power > 0) & (power * widening.AMPLE < 1 / 12)
+    return np.flatnonzero(is_quiet).tolist()
 
 
 def _with_splits(plan: PrecisionPlan, probe: Sensitivity) -> PrecisionPlan:

@@ -9,15 +9,16 @@ import onnx
 
 from gatewright.compiler.ir import layers
 from gatewright.compiler.ir.graph import Graph, Tensor
-from gatewright.compiler.ir.use_def import UseDef, trimmed_graph
-from gatewright.element_type import UINT8
+from gatewright.compiler.ir.use_def import trimmed_graph
+from gatewright.element_type import UINT8, UINT16
 from gatewright.passes.partition.assemble import assemble
 from gatewright.passes.partition.network import Network
-from gatewright.passes.quantize import conv, inputs, movement, others, sums  # noqa: F401  (they register rules)
+from gatewright.passes.quantize import averages, conv, inputs, movement, products, sums, tables  # noqa: F401  (they register rules)
 from gatewright.passes.quantize.calibration import Calibration
 from gatewright.passes.quantize.encoding import Encoding, QuantizedTensor
 from gatewright.passes.quantize.execute import run_formula, run_op
 from gatewright.passes.quantize.state import State, quantize_layer
+from gatewright.passes.quantize.wide import clipped_above
 from gatewright.progress import Progress, silent
 
 
@@ -47,20 +48,21 @@ def quantize(
     graph = network.graph
     state = State(network, planned, fits_weights)
     entries = [_enter(state, *entry) for entry in zip(graph.inputs, calibration.inputs, given, strict=True)]
-    links = UseDef(graph)
-    uses = Counter({tensor: links.use_count(tensor) for tensor in graph.tensors()})
+    uses = Counter({tensor: state.uses.use_count(tensor) for tensor in graph.tensors()})
     for index, layer in enumerate(graph.ops):
         if index % 20 == 0:
             progress(f"quantizing layer {index + 1} of {len(graph.ops)}")
         if layer.output not in state.coded:
-            state.coded[layer.output] = quantize_layer(layer, state)
+            state.coded[layer.output] = clipped_above(state, layer, quantize_layer(layer, state))
         state.real[layer.output] = run_op(layer, [state.real[t] for t in layer.inputs], network.opset)
         result = state.coded[layer.output]
         if not result.encoding.is_exact and all(state.coded[t].encoding.is_exact for t in layer.inputs):
             state.rounded.append(layer.name)
         uses.subtract(layer.inputs)
         state.real = {tensor: data for tensor, data in state.real.items() if uses[tensor]}
-        state.codes = {(codes := state.coded[tensor].tensor): state.codes[codes] for tensor in state.real}
+        alive = {state.coded[tensor].tensor for tensor in state.real}
+        alive |= {narrow for (whole, _), narrow in state.narrowed.items() if whole in alive}
+        state.codes = {tensor: data for tensor, data in state.codes.items() if tensor in alive}
 
     entering = [coded for coded, _ in entries]
     outputs: list[QuantizedTensor] = []
@@ -87,9 +89,8 @@ def _enter(
         coded = QuantizedTensor(codes, inputs.quantizer_encoding(quantizer))
         encoder = inputs.quantizer_formula(quantizer)
     else:
-        coded = QuantizedTensor(
-            replace(tensor, type=UINT8), given or replace(state.planned[tensor], is_exact=True)
-        )
+        encoding = given or replace(state.planned[tensor], is_exact=True)
+        coded = QuantizedTensor(replace(tensor, type=UINT16 if encoding.is_wide else UINT8), encoding)
         encoder = coded.encoding.encode_onnx
         if not coded.encoding.is_exact:
             state.rounded.append(tensor.name)

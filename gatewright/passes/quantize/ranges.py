@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gatewright.compiler.ir.graph import Op, Tensor
-from gatewright.compiler.ir.layers import Activation, Function, Product, Scaled, rounding_of
+from gatewright.compiler.ir.graph import Graph, Op, Tensor
+from gatewright.compiler.ir.layers import Activation, Conv, Function, Product, Scaled, is_mean, rounding_of
+from gatewright.compiler.ir.ops import Constant
 from gatewright.compiler.ir.traits import Trait
 from gatewright.compiler.ir.use_def import UseDef
 from gatewright.passes.partition.network import Network
@@ -28,6 +29,7 @@ WEIGHT_OF_CLIPPING = 0.25
 TELLING_PIXELS = 10_000  # In a smaller map one peak can stand for a whole object, so it weighs more.
 MOST_WIDENING = 4.0  # of a quiet channel, towards its neighbours
 TRUSTED_VALUES = 16_384  # A channel that was seen this often needs less of that.
+LOUD_CHANNELS = 0.9  # the quantile of a layer's peaks that each of its channels can reach after a norm
 LEAST_SHARE = 1 / 8  # of a channel's range before its activation
 NARROWEST = 2.0**-14  # of the widest channel
 # With fewer values a channel borrows range from the others: it may detect what no sample showed.
@@ -61,11 +63,25 @@ def choose_ranges(
     users = UseDef(graph).users
     ranges = {tensor: _input_range(calibration, tensor) for tensor in graph.inputs}
     producers = {layer.output: layer for layer in graph.ops}
+    normalised = after_norms(graph)
     for tensor, layer in producers.items():
         activation = layer.activation if isinstance(layer, Scaled) else Activation()
-        extremes = _extremes(calibration, tensor, bool(users(tensor)))
+        extremes = _extremes(calibration, tensor, bool(users(tensor)), tensor in normalised)
+        if tensor in normalised and _is_rectified(layer, users(tensor)):
+            # A channel that is mostly silent detects something rare, which the samples may not have shown.
+            is_silent = (
+                np.quantile(
+                    calibration.highs[tensor.name], float(__import__("os").environ.get("SQ", 0.25)), axis=0
+                )
+                < 0
+            )
+            extremes.high[is_silent] = extremes.high[is_silent].clip(
+                np.quantile(extremes.high, LOUD_CHANNELS)
+            )
         doubt = _doubt(calibration, tensor) * (1 - _experience(calibration, tensor) / 2)
         ranges[tensor] = _activated(extremes, activation, doubt, headroom.get(tensor.name, 1.0))
+        if isinstance(layer, Constant):
+            ranges[tensor] = Range(*calibration.seen(tensor))
         if isinstance(layer, Scaled) and Trait.REDUCES_PIXELS in layer.traits and activation.is_identity:
             _keep_within(ranges[tensor], _scaled(layer, ranges[layer.inputs[0]].ends))
         if isinstance(layer, Product) and activation.is_identity:
@@ -73,6 +89,9 @@ def choose_ranges(
         if isinstance(layer, Function) and not rounding_of(layer):
             (source,) = layer.inputs
             is_private = len(users(source)) == 1 and source not in graph.outputs
+            if source in normalised and _is_rectified(producers[source], users(source)):
+                reached = _probe(layer, *ranges[source].ends, network.opset)[1][:, -1]
+                ranges[tensor].high = np.fmax(ranges[tensor].high, reached)
             _fit_function(
                 layer, ranges[source], ranges[tensor], is_private, is_final(layer, users), network.opset
             )
@@ -87,6 +106,24 @@ def choose_ranges(
             )
             _fit_logits(ranges[tensor], readers, is_private=not users(tensor))
     return ranges
+
+
+def after_norms(graph: Graph) -> set[Tensor]:
+    """All that follows a division by a mean, as in a LayerNorm. There no picture is far louder than others."""
+    found, producers = set[Tensor](), {layer.output: layer for layer in graph.ops}
+    for layer in graph.ops:
+        factors = map(producers.get, layer.inputs) if isinstance(layer, Product) else ()
+        means = (producers.get(each.inputs[0]) for each in factors if isinstance(each, Function))
+        if found.intersection(layer.inputs) or any(map(is_mean, means)):
+            found.add(layer.output)
+    return found
+
+
+def _is_rectified(layer: Op, users: list[Op]) -> bool:
+    """Whether it is a layer with weights and an activation."""
+    if not isinstance(layer, Conv) or layer.is_average:
+        return False
+    return not layer.activation.is_identity or (len(users) == 1 and isinstance(users[0], Function))
 
 
 def _scaled(layer: Scaled, accumulators: np.ndarray) -> np.ndarray:
@@ -174,13 +211,13 @@ def _input_range(calibration: Calibration, tensor: Tensor) -> Range:
     return Range(low, high)
 
 
-def _extremes(calibration: Calibration, tensor: Tensor, is_inner: bool) -> Range:
+def _extremes(calibration: Calibration, tensor: Tensor, is_inner: bool, is_normalised: bool) -> Range:
     """The range with the least error on new data, before any activation, from the peaks of each tile."""
     lows, highs = calibration.lows[tensor.name], calibration.highs[tensor.name]
     pixels = calibration.pixels[tensor.name]
     values, weight, tail = len(lows) * pixels, WEIGHT_OF_CLIPPING / pixels, OUTPUT_TAIL
     experience = _experience(calibration, tensor)
-    if is_inner:
+    if is_inner and not is_normalised:
         weight *= 1 + experience * TELLING_PIXELS / pixels
         tail = INNER_TAIL + experience * (LONG_TAIL - INNER_TAIL)
     low, high = -_reach(-lows, highs, weight, tail), _reach(highs, -lows, weight, tail)
@@ -270,6 +307,7 @@ def _fit_function(
         _keep_within(result, np.array([np.nanmin(values, axis=1), np.nanmax(values, axis=1)]))
     if is_private:
         tolerance = (result.high - result.low)[:, None] / TOP_CODE * flat
+        tolerance /= layer.output.channels if layer.is_shared else 1
         from_low, from_high = (np.abs(values - values[:, [end]]) > tolerance for end in (0, -1))
         channels = np.flatnonzero(from_low.any(axis=1) & from_high.any(axis=1))
         source.low[channels] = points[channels, from_low[channels].argmax(axis=1) - 1]

@@ -12,7 +12,7 @@ MULTIPLIER_BITS, MOST_MULTIPLIER_BITS = 15, 30
 DIGITS = 8  # significant bits of one multiplier
 # Following a model's own quantizer takes more, since one wrong code spreads through the layers after it.
 EXACT_DIGITS, EXACT_MULTIPLIER_BITS = 18, 26
-LARGEST_BIAS = 2**29
+LARGEST_BIAS, WIDEST_ZERO = 2**29, 2**17
 ZERO_SEARCH = np.array(sorted(range(-32, 33), key=abs))[:, None]
 # A power of two saves an adder, and is taken when it coarsens the weights by no more than this.
 POWER_OF_TWO_SLACK = 8 / 6
@@ -36,6 +36,8 @@ def requantizer(
     digits: int = DIGITS,
 ) -> Requantize:
     """For the real value activation(step * (accumulator - centre) + offset), with `step` above zero."""
+    if encoding.is_wide:
+        return _wide_requantizer(step, offset, activation, encoding, centre)
     exact = activation.rounds
     ratio = step / encoding.scale
     slopes = [ratio] if activation.slope is None else [ratio, ratio * activation.slope]
@@ -81,6 +83,36 @@ def requantizer(
     )
 
 
+def _wide_requantizer(
+    step: np.ndarray,
+    offset: np.ndarray,
+    activation: Activation,
+    encoding: Encoding,
+    centre: np.ndarray | float,
+) -> Requantize:
+    """It rounds down, so the bias takes half a step more."""
+    ratio = np.minimum(step / encoding.scale, WIDEST_ZERO)
+    slopes = [ratio] if activation.slope is None else [ratio, ratio * activation.slope]
+    multipliers, shift = _fixed_point(np.array(slopes), EXACT_DIGITS, MOST_MULTIPLIER_BITS, MAX_SHIFT - 8)
+    multipliers[0] = np.maximum(multipliers[0], 1)
+    steps = offset / encoding.scale + encoding.zero
+    zero = (
+        (np.rint(steps / 256) * 256).clip(-WIDEST_ZERO, WIDEST_ZERO)
+        if activation.slope is None
+        else encoding.zero
+    )
+    bias = np.floor((steps + 0.5 - zero) / (multipliers[0] / 2.0**shift) - centre + 0.499)
+    return Requantize(
+        bias.clip(-2 * LARGEST_BIAS, 2 * LARGEST_BIAS).astype(np.int64),
+        multipliers[0],
+        shift,
+        zero.astype(np.int64),
+        0,
+        encoding.top,
+        multipliers[1] if len(multipliers) > 1 else None,
+    )
+
+
 def _switch(bias: np.ndarray, ratio: np.ndarray, encoding: Encoding) -> tuple[np.ndarray, np.ndarray]:
     """The whole bias that brings the one sum between the codes' ends to 0, and the code of that sum."""
     whole = np.rint(bias)
@@ -88,11 +120,13 @@ def _switch(bias: np.ndarray, ratio: np.ndarray, encoding: Encoding) -> tuple[np
     return whole, np.rint(encoding.zero + rest * ratio).clip(-1, encoding.top + 1)
 
 
-def _fixed_point(ratios: np.ndarray, digits: int, bits: int) -> tuple[np.ndarray, int]:
+def _fixed_point(
+    ratios: np.ndarray, digits: int, bits: int, most_shift: int = MAX_SHIFT
+) -> tuple[np.ndarray, int]:
     """Multipliers under 2**bits and the least shift that give the ratios to `digits` significant bits."""
     mantissas, exponents = np.frexp(ratios)
     ratios = np.ldexp(np.rint(mantissas * 2**digits), exponents - digits)
-    shift = int(np.clip(bits - np.frexp(np.abs(ratios).max())[1], 0, MAX_SHIFT))
+    shift = int(np.clip(bits - np.frexp(np.abs(ratios).max())[1], 0, most_shift))
     multipliers = np.rint(ratios * 2.0**shift).astype(np.int64)
     while shift and not (multipliers & 1).any():
         multipliers, shift = multipliers >> 1, shift - 1

@@ -23,6 +23,8 @@ def origins(layer: Op) -> np.ndarray:
         return layer.indices[None]
     if isinstance(layer, ops.DepthToSpace):
         return channels.reshape(-1, layer.output.channels)
+    if isinstance(layer, ops.ChannelMax):
+        return channels.reshape(-1, layer.size).T
     return np.resize(channels, (1, layer.output.channels))
 
 
@@ -46,7 +48,7 @@ def choose_encodings(
             ids[layer.output] = choices[0]
             for merged in choices.T if len(choices) > 1 else ():
                 _join(scale_label, merged)
-        if most_tables and isinstance(layer, layers.Function) and len(read) > most_tables:
+        if isinstance(layer, layers.Function) and (layer.is_shared or len(read) > (most_tables or len(read))):
             _join(scale_label, read)
             _join(scale_label, ids[layer.output])
         if _clips_off_zero(layer):
@@ -83,7 +85,25 @@ def choose_encodings(
     for label in np.unique(zero_label[is_padded]):
         members = zero_label == label
         scale[members], zero[members] = _around_one_zero(low[members], high[members])
+    products = [layer for layer in graph.ops if isinstance(layer, layers.MatMul)]
+    if products:
+        factors = np.concatenate([ids[tensor] for layer in products for tensor in layer.inputs])
+        members = np.isin(zero_label, zero_label[factors])
+        middle = Encoding.around_middle(low[members], high[members])
+        scale[members], zero[members] = middle.scale, middle.zero
+    for layer in products:
+        _even_out(scale, *(ids[tensor] for tensor in layer.inputs), layer.transposes)
     return {tensor: Encoding(scale[ids[tensor]], zero[ids[tensor]]) for tensor in sources}
+
+
+def _even_out(scale: np.ndarray, source: np.ndarray, matrix: np.ndarray, transposes: bool) -> None:
+    """Each product in a MatMul's sum must have the same worth. Where both factors can give way, they share."""
+    if transposes:
+        worth = scale[source] * scale[matrix]
+        coarser = np.sqrt(worth.max() / worth)
+        scale[source], scale[matrix] = scale[source] * coarser, scale[matrix] * coarser
+    else:
+        scale[source] = scale[source].max()
 
 
 def _join(labels: np.ndarray, members: np.ndarray) -> None:

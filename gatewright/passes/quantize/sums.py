@@ -6,14 +6,14 @@ import numpy as np
 
 from gatewright.compiler.ir import layers, ops
 from gatewright.compiler.ir.layers import Activation, is_uniform
-from gatewright.passes.quantize.encoding import Encoding, QuantizedTensor
+from gatewright.passes.quantize.encoding import TOP_CODE, WIDE_TOP, Encoding, QuantizedTensor
 from gatewright.passes.quantize.grid import is_whole
-from gatewright.passes.quantize.scaling import requantizer
+from gatewright.passes.quantize.scaling import LARGEST_BIAS, requantizer
 from gatewright.passes.quantize.state import State, quantize_layer
 
 # The error in codes, at the end of an input's range, that shorter weights may cause.
 TOLERANCE, EXACT_TOLERANCE = 0.4, 1e-3
-LARGEST_WEIGHT = 2**21
+LARGEST_WEIGHT, TWO_BYTES = 2**21, 127 * 257
 
 
 @quantize_layer.register
@@ -21,7 +21,7 @@ def quantize_sum(layer: layers.Sum, state: State) -> QuantizedTensor:
     gain = layer.each_channel(layer.gain)
     terms = [state.coded[tensor] for tensor in layer.inputs]
     gains = [gain, -gain if layer.subtracts else gain]
-    return _add(state, layer.name, terms, gains, layer.bias, layer.activation, state.encoding_for(layer))
+    return add(state, layer.name, terms, gains, layer.bias, layer.activation, state.encoding_for(layer))
 
 
 @quantize_layer.register
@@ -36,10 +36,10 @@ def quantize_affine(layer: layers.Affine, state: State) -> QuantizedTensor:
             kept = replace(kept, scale=np.ones_like(gain)) if activation.rounds else kept
             if codes == (0, kept.top):
                 return QuantizedTensor(source.tensor, kept)
-            encoding = encoding if activation.rounds else kept
-        elif _only_subtracts(kept, activation, encoding):
+            encoding = encoding if activation.rounds else kept.for_activation(activation)
+        elif not (kept.is_wide or encoding.is_wide) and _only_subtracts(kept, activation, encoding):
             encoding = replace(kept, zero=encoding.zero)
-    return _add(state, layer.name, [source], [gain], layer.bias, activation, encoding)
+    return add(state, layer.name, [source], [gain], layer.bias, activation, encoding)
 
 
 def _clipped_codes(encoding: Encoding, activation: Activation) -> tuple[int, int] | None:
@@ -66,11 +66,16 @@ def recode(state: State, source: QuantizedTensor, *needed: float) -> QuantizedTe
     """The tensor with one scale and zero point for all channels, and with codes for the `needed` values."""
     low, high = source.encoding.bounds
     ends = [np.full(len(low), end) for end in (min([*low, *needed]), max([*high, *needed]))]
-    name = state.network.fresh_name(source.tensor.name)
-    return _add(state, name, [source], [np.ones(1)], np.zeros(1), Activation(), Encoding.spanning(*ends))
+    encoding = Encoding.spanning(*ends)
+    return converted(state, source, encoding.widened() if source.tensor.is_wide else encoding)
 
 
-def _add(
+def converted(state: State, source: QuantizedTensor, encoding: Encoding) -> QuantizedTensor:
+    """The same values in other codes."""
+    return add(state, state.name_after(source), [source], [np.ones(1)], np.zeros(1), Activation(), encoding)
+
+
+def add(
     state: State,
     name: str,
     terms: list[QuantizedTensor],
@@ -91,15 +96,33 @@ def _add(
     pivots = zeros if activation.rounds else np.rint(means)
     reach = np.array([[term.encoding.top] for term in terms])
     tolerance = EXACT_TOLERANCE if activation.rounds else TOLERANCE
-    unit = 1.0
+    is_wide = encoding.is_wide or any(term.tensor.is_wide for term in terms)
+    unit = _wide_unit(ratios, reach > TOP_CODE, offset) if is_wide else np.ones(1)
     while True:
         weights = np.rint(ratios / unit)
         constant = offset + ((ratios - weights * unit) * pivots).sum(axis=0)
         whole = (constant + encoding.zero) / unit
-        error = (np.abs(ratios - weights * unit) * reach).max() + np.abs(whole - np.rint(whole)).max() * unit
-        if error <= tolerance or max(np.abs(weights).max(), np.abs(whole).max() / 256) * 2 > LARGEST_WEIGHT:
+        error = (np.abs(ratios - weights * unit) * reach).max() + (
+            np.abs(whole - np.rint(whole)) * unit
+        ).max()
+        is_longest = max(np.abs(weights).max(), np.abs(whole).max() / 256) * 2 > LARGEST_WEIGHT
+        if is_wide or is_longest or error <= tolerance:
             break
         unit /= 2
-    scaling = requantizer(unit * encoding.scale, constant * encoding.scale, activation, encoding)
     inputs = tuple(term.tensor for term in terms)
+    centre = (weights * pivots).sum(axis=0).round() if is_wide else 0.0
+    real = (constant + centre * unit) * encoding.scale
+    scaling = requantizer(unit * encoding.scale, real, activation, encoding, centre)
     return state.emit(ops.Add(name, inputs, scaling, weights.astype(np.int64)), encoding)
+
+
+def _wide_unit(ratios: np.ndarray, is_wide: np.ndarray, offset: np.ndarray) -> np.ndarray:
+    """What a weight of 1 is worth in each channel. The heaviest 16-bit term gets a whole weight.
+
+    The engine takes a step for each byte of a weight, so a lone such term gets one byte, and the others two.
+    """
+    wide, narrow = ((np.abs(ratios) * mask).max(axis=0) for mask in (is_wide, ~is_wide))
+    finest = np.maximum(narrow / TWO_BYTES, np.abs(offset) / LARGEST_BIAS).clip(2.0**-24)
+    most = 127 if is_wide.sum() == 1 else LARGEST_BIAS // WIDE_TOP
+    weight = np.minimum(wide // finest, most)
+    return np.where(weight > 0, wide / np.maximum(weight, 1), finest)

@@ -1,4 +1,4 @@
-"""A pass that replaces float layers, one at a time."""
+"""Passes on float layers. Most replace one at a time."""
 
 from abc import abstractmethod
 from dataclasses import replace
@@ -25,22 +25,32 @@ class Links(UseDef):
         self.is_quantized, self.fresh_name = network.is_quantized, network.fresh_name
 
 
-class Rewrite(ModelPass):
+class NetworkPass(ModelPass):
     @abstractmethod
-    def rewrite(self, layer: Op, links: Links) -> list[Op] | None:
-        """Layers to take this one's place, the last with its name. Those left unused are removed."""
+    def sweep(self, network: Network) -> Network:
+        """The same object, if there is nothing to change."""
 
     def apply(self, network: Network) -> Network:
         """Rewrite until no layer changes."""
         try:
-            while (changed := self._sweep(network)) is not network:
+            while (changed := self.sweep(network)) is not network:
                 network = changed
             network.graph.verify()
         except InvalidGraphError as error:
             raise InvalidGraphError(f"{error} (in the pass {self.name})") from error
         return network
 
-    def _sweep(self, network: Network) -> Network:
+    def run(self, model: onnx.ModelProto) -> onnx.ModelProto:
+        written = onnx_ir.from_proto(float_model(self.apply(import_network(model))))
+        return onnx_ir.to_proto(IdentityEliminationPass()(written).model)
+
+
+class Rewrite(NetworkPass):
+    @abstractmethod
+    def rewrite(self, layer: Op, links: Links) -> list[Op] | None:
+        """Layers to take this one's place, the last with its name. Those left unused are removed."""
+
+    def sweep(self, network: Network) -> Network:
         graph, links, layers = network.graph, Links(network), list[Op]()
         for layer in graph.ops:
             if made := self.rewrite(layer, links):
@@ -49,10 +59,6 @@ class Rewrite(ModelPass):
         if layers == graph.ops:
             return network
         return replace(network, graph=trimmed_graph(graph.inputs, layers, graph.outputs))
-
-    def run(self, model: onnx.ModelProto) -> onnx.ModelProto:
-        written = onnx_ir.from_proto(float_model(self.apply(import_network(model))))
-        return onnx_ir.to_proto(IdentityEliminationPass()(written).model)
 
 
 def import_network(model: onnx.ModelProto) -> Network:

@@ -1,10 +1,11 @@
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import numpy as np
 
-from gatewright.compiler.ir.graph import Op
+from gatewright.compiler.ir.graph import Op, Tensor
 from gatewright.compiler.ir.layers import Affine, Conv, Function
-from gatewright.compiler.ir.ops import SelectChannels
+from gatewright.compiler.ir.ops import Concat, SelectChannels
 from gatewright.passes.rewrite.base import Links, Rewrite
 
 
@@ -15,6 +16,9 @@ class FoldSelections(Rewrite):
     name = "fold-selections"
 
     def rewrite(self, layer: Op, links: Links) -> list[Op] | None:
+        parts = tuple(_part_behind(tensor, links) for tensor in layer.inputs)
+        if parts != layer.inputs:
+            return [replace(layer, inputs=parts)]
         source = layer.inputs[0]
         before, private = links.producer(source), links.private_producer(source)
         if isinstance(layer, Conv) and isinstance(before, SelectChannels):
@@ -38,6 +42,19 @@ class FoldSelections(Rewrite):
                 private = private.with_channels(indices, inputs=(earlier.output,))
             return [earlier, replace(private, name=layer.name, inputs=(earlier.output,))]
         return None
+
+
+def _part_behind(tensor: Tensor, links: Links) -> Tensor:
+    """The input of a Concat, if the tensor only picks that out again. Heads pass from op to op that way."""
+    selection = links.producer(tensor)
+    if isinstance(selection, SelectChannels) and isinstance(
+        concat := links.producer(selection.inputs[0]), Concat
+    ):
+        starts = accumulate((part.channels for part in concat.inputs), initial=0)
+        for part, start in zip(concat.inputs, starts, strict=False):
+            if np.array_equal(selection.indices, start + np.arange(part.channels)):
+                return part
+    return tensor
 
 
 def _follows_conv(layer: Op | None, links: Links) -> bool:

@@ -83,7 +83,7 @@ def _into_function(first: Function, second: Affine | Function) -> Function | Non
         between = replace(first.output, name=first.formula(onnx, values))
         return replace(second, inputs=(between,)).to_onnx(onnx)
 
-    return Function(second.name, first.inputs, formula, layers.rounding_of(second))
+    return Function(second.name, first.inputs, formula, layers.rounding_of(second), first.is_shared)
 
 
 def _into_conv(first: Affine, conv: Conv) -> Conv | None:

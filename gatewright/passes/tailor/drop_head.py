@@ -5,6 +5,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
+from gatewright.compiler.ir.onnx_builder import unique_name
 from gatewright.errors import GatewrightError
 from gatewright.passes.base import ModelPass
 from gatewright.passes.model import protos
@@ -89,7 +90,7 @@ class _Joined:
                 values = values.compress(self.kept, values.shape.index(count))
             else:
                 continue
-            node.input[index] = protos.unique_name(name, self.names)
+            node.input[index] = unique_name(name, self.names)
             self.graph.initializer.append(numpy_helper.from_array(values, node.input[index]))
 
     def _shape(self, name: str) -> tuple[int, ...]:

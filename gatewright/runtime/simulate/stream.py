@@ -100,7 +100,10 @@ class Simulator:
             2 * frame_cycles + 20 * longest_stall + 10_000,
             2 * slowest_row + 500,
         ]
-        arguments += [len(self.inputs), *(layout.values_per_beat for layout in self.inputs)]
+        arguments += [
+            len(self.inputs),
+            *(layout.values_per_beat * layout.type.bytes for layout in self.inputs),
+        ]
         arguments += [
             len(self.outputs),
             *(rows * layout.row_beats for rows, layout in zip(awaited_rows, self.outputs, strict=True)),

@@ -1,12 +1,13 @@
 """Verifies an engine design."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
+from gatewright.driver.manifest import EngineLayer, TensorEntry
 from gatewright.progress import Progress, silent
 from gatewright.runtime.folder import BuildFolder
 from gatewright.runtime.simulate.engine import EngineRun, EngineSimulator, on_all_cores
@@ -57,17 +58,20 @@ def _check(tally: Tally, build: BuildFolder, frame: NamedFrame, run: EngineRun, 
         [entry.tensor for entry in side] for side in (build.manifest.layers, build.manifest.outputs)
     )
 
-    def differences(tensors: list[str], found: list[np.ndarray]) -> int:
+    def differences(entries: Sequence[TensorEntry], found: list[np.ndarray]) -> int:
         wrong = 0
-        for index, tensor in enumerate(tensors):
-            if tensor:
-                actual = found[index] if index < len(found) else expected[tensor][:0]
-                wrong += tally.differences(tensor, len(expected[tensor]), [name], expected[tensor], actual)
+        for index, entry in enumerate(entries):
+            if entry.tensor:
+                wanted = expected[entry.tensor]
+                if isinstance(entry, EngineLayer) and entry.byte is not None:
+                    wanted = wanted >> 8 * entry.byte & 255
+                actual = found[index] if index < len(found) else wanted[:0]
+                wrong += tally.differences(entry.tensor, len(wanted), [name], wanted, actual)
         return wrong
 
-    result.inner_mismatches += differences(layers, run.layers)
-    result.mismatches += differences(outputs, run.outputs)
+    result.inner_mismatches += differences(build.manifest.layers, run.layers)
+    result.mismatches += differences(build.manifest.outputs, run.outputs)
     result.problems += run.problems
-    tally.count(1, expected, list(filter(None, layers)), outputs)
+    tally.count(1, expected, list(filter(None, dict.fromkeys(layers))), outputs)
     result.frame_cycles = result.interval_cycles = run.cycles if result.ok else None
     result.profile = run.profile if result.ok else None

@@ -61,7 +61,7 @@ class ModelParts:
 
     @cached_property
     def _core(self) -> Session:
-        return self._part(self.inputs, self.layers)
+        return self._part(self.inputs, list(dict.fromkeys(self.layers + self.outputs)))
 
     @cached_property
     def _tail(self) -> Session:

@@ -22,7 +22,7 @@ module gw_post_lane #(
     input  logic [WEIGHT_BITS-1:0] negative_multiplier,
     input  logic [3:0] negative_nibbles,
     input  logic [ZERO_BITS-1:0] zero,
-    input  logic ties_to_even,
+    input  logic [1:0] rounding,
     input  logic [7:0] low,
     input  logic [7:0] high,
 
@@ -50,7 +50,7 @@ module gw_post_lane #(
 
   always_ff @(posedge clk) biased <= bias + (is_second ? returning : sum);
   gw_requantize #(.MULTIPLIER_BITS(WEIGHT_BITS), .ZERO_BITS(ZERO_BITS), .SPLIT(SPLIT)) requantize (
-      .clk, .sum(biased), .multiplier, .nibbles, .negative_multiplier, .negative_nibbles, .zero, .ties_to_even,
+      .clk, .sum(biased), .multiplier, .nibbles, .negative_multiplier, .negative_nibbles, .zero, .rounding,
       .low, .high, .code(scaled)
   );
 

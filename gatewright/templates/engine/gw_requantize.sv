@@ -1,6 +1,8 @@
 // code = clip(round(sum * multiplier / 16**(1 + nibbles)) + zero), with every setting made at run time.
 // A negative sum has a multiplier and a shift of its own. `code` follows `sum` by 2 M + 4 clocks, where
 // M is the latency of gw_wide_mac. Each setting comes as many clocks after `sum` as its comment says.
+//
+// A code of 16 bits takes two turns. Its upper byte is the quotient rounded down, and its lower byte the fraction.
 module gw_requantize #(
     parameter int MULTIPLIER_BITS = 25,
     parameter int ZERO_BITS       = 11,
@@ -13,12 +15,13 @@ module gw_requantize #(
     input  logic [MULTIPLIER_BITS-1:0] negative_multiplier,  // 0
     input  logic [3:0] negative_nibbles,  // 2 M - 1
     input  logic [ZERO_BITS-1:0] zero,  // 2 M + 2
-    input  logic ties_to_even,  // 2 M + 2
+    input  logic [1:0] rounding,  // 2 M + 2
     input  logic [7:0] low,  // 2 M + 3
     input  logic [7:0] high,  // 2 M + 3
     output logic [7:0] code
 );
   localparam int UPPER_BITS = MULTIPLIER_BITS + 15;
+  localparam logic [1:0] TIES_UP = 0, TIES_TO_EVEN = 1, LOWER_BYTE = 3;
 
   if (ZERO_BITS > 11) begin : g_check
     initial $fatal(1, "the zero must not bring a quotient of over 12 bits back into range");
@@ -55,9 +58,12 @@ module gw_requantize #(
   logic [1:0] fine_shift;
   logic [27:0] coarse;
   logic [15:0] fine;
+  logic [3:0] below_coarse, below_fine;  // the next four bits down
   logic [2:0] sign, overflow;
   logic [1:0] inexact;
   logic signed [12:0] rounded;
+  logic [7:0] fraction;
+  logic is_lower;
 
   wire [75:0] product = {{76 - UPPER_BITS - 17{upper[UPPER_BITS-1]}}, upper, lowest};
   wire [75:0] unlike_sign = product ^ {76{product[75]}};
@@ -66,28 +72,34 @@ module gw_requantize #(
   wire [27:0] coarse_unlike = coarse ^ {28{sign[0]}};
   wire [3:0] fine_below = {|coarse[11:0], |coarse[7:0], |coarse[3:0], 1'b0};
   wire [3:0] fine_above = {coarse_unlike[27], |coarse_unlike[27:23], |coarse_unlike[27:19], |coarse_unlike[27:15]};
-  wire is_even_tie = ties_to_even && !inexact[1] && fine[2:0] == '0 && !fine[4];
-  wire [13:0] with_zero = {fine[15], fine[15:4], 1'b1} + {13'($signed(zero)), fine[3] && !is_even_tie};
+  wire is_even_tie = !inexact[1] && fine[2:0] == '0 && !fine[4];
+  wire rounds_up = fine[3] && (rounding == TIES_UP || (rounding == TIES_TO_EVEN && !is_even_tie));
+  wire [13:0] with_zero = {fine[15], fine[15:4], 1'b1} + {13'($signed(zero)), rounds_up};
+  wire is_far = overflow[2] || rounded[12:8] != '0, is_under = rounded[7:0] < low;
+  wire clips = is_far || is_under || rounded[7:0] > high;
+  // In two bits, so that one LUT picks each bit of the code.
+  `ifdef YOSYS (* keep *) `endif
+  wire [1:0] choice = {clips, !clips ? is_lower : overflow[2] ? sign[2] : is_far ? rounded[12] : is_under};
   wire unused = &{1'b0, unlike_sign[27:0], coarse_unlike[14:0], with_zero[0]};
 
   always_ff @(posedge clk) begin
     shift <= is_negative ? negative_nibbles : nibbles;
 
-    coarse      <= 28'(product >> {shift[3:2], 4'd0});
-    inexact[0]  <= ones_below[shift[3:2]];
+    {coarse, below_coarse} <= 32'({product, 4'd0} >> {shift[3:2], 4'd0});
+    inexact[0] <= ones_below[shift[3:2]];
     overflow[0] <= more_above[shift[3:2]];
-    fine_shift  <= shift[1:0];
+    fine_shift <= shift[1:0];
 
-    fine        <= 16'(coarse >> {fine_shift, 2'd0});
-    inexact[1]  <= inexact[0] || fine_below[fine_shift];
+    {fine, below_fine} <= 20'({coarse, below_coarse} >> {fine_shift, 2'd0});
+    inexact[1] <= inexact[0] || fine_below[fine_shift];
     overflow[1] <= overflow[0] || fine_above[fine_shift];
 
     rounded     <= with_zero[13:1];
+    fraction    <= {fine[3:0], below_fine};
+    is_lower    <= rounding == LOWER_BYTE;
     overflow[2] <= overflow[1];
     sign        <= {sign[1:0], product[75]};
 
-    if (overflow[2]) code <= sign[2] ? low : high;
-    else if (rounded[12:8] != '0) code <= rounded[12] ? low : high;
-    else code <= rounded[7:0] < low ? low : rounded[7:0] > high ? high : rounded[7:0];
+    code <= choice[1] ? (choice[0] ? low : high) : choice[0] ? fraction : rounded[7:0];
   end
 endmodule

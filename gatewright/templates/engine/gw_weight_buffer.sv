@@ -17,19 +17,21 @@ module gw_weight_buffer #(
     input  logic is_diagonal,  // It counts words, each of which weighs every channel by itself.
     input  logic is_paired,    // With that, the word after it weighs the channels half a word away: see gw_window.
     input  logic is_identity,  // Every channel passes unchanged.
+    input  logic transposes,   // Word o of the row is what output channel o weighs each input channel by.
     output logic [CHANNELS*CHANNELS*8-1:0] weights
 );
   localparam int WIDTH = 8 * CHANNELS, WORD_BITS = $clog2(CHANNELS), ROW_BITS = $clog2(ROWS);
 
   logic [ROW_BITS-1:0] row;
   logic [WORD_BITS-1:0] part;
-  logic unpacks, clears, passes, pairs, was_diagonal;
+  logic [1:0] form;  // In two bits, so that one LUT picks each bit of a weight.
+  logic clears, passes, pairs, was_diagonal;
   logic [CHANNELS*WIDTH-1:0] words, fetched, held, dense;
   logic [WIDTH-1:0] diagonal, second_diagonal;
 
-  gw_delay #(.WIDTH(WORD_BITS + 4), .CLOCKS(4)) mode_delay (
-      .clk, .rst(1'b0), .in({address[WORD_BITS-1:0], is_packed, is_diagonal || is_identity, is_identity, is_paired}),
-      .out({part, unpacks, clears, passes, pairs})
+  gw_delay #(.WIDTH(WORD_BITS + 5), .CLOCKS(4)) mode_delay (
+      .clk, .rst(1'b0), .out({part, form, clears, passes, pairs}),
+      .in({address[WORD_BITS-1:0], is_packed, is_packed ? address[0] : transposes, is_diagonal || is_identity, is_identity, is_paired})
   );
 
   // One memory for each write's worth of words, so that no bits of a block are left over.
@@ -57,7 +59,9 @@ module gw_weight_buffer #(
   end
 
   for (genvar i = 0; i < CHANNELS * CHANNELS; i++) begin : g_weight
-    wire [3:0] nibble = part[0] ? held[8*i+4+:4] : held[8*i+:4];
-    always_ff @(posedge clk) dense[8*i+:8] <= clears ? '0 : unpacks ? {{4{nibble[3]}}, nibble} : held[8*i+:8];
+    localparam int MIRRORED = i % CHANNELS * CHANNELS + i / CHANNELS;
+    wire [3:0] nibble = form[0] ? held[8*i+4+:4] : held[8*i+:4];
+    wire [7:0] whole = form[0] ? held[8*MIRRORED+:8] : held[8*i+:8];
+    always_ff @(posedge clk) dense[8*i+:8] <= clears ? '0 : form[1] ? {{4{nibble[3]}}, nibble} : whole;
   end
 endmodule

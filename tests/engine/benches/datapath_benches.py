@@ -70,13 +70,14 @@ async def weight_buffer(dut):
         await clock(dut, write=1, write_address=index * piece, write_data=bus(data))
     words, nibbles = stored.reshape(-1, CHANNELS), (np.stack([stored, stored >> 4], 1) + 8) % 16 - 8
     cases = [((), row, stored[row]) for row in range(4)]
+    cases += [(("transposes",), row, stored[row].T) for row in range(4)]
     cases += [(("is_packed",), half, nibbles[half // 2, half % 2]) for half in range(8)]
     cases += [(("is_diagonal",), word, np.diag(words[word])) for word in range(len(words))]
     cases += [(("is_identity",), 1, np.eye(CHANNELS, dtype=int))]
     for word in range(0, len(words), 2):
         both = np.diag(words[word]) + np.roll(np.diag(words[word + 1]), HALF, 0)
         cases.append((("is_diagonal", "is_paired"), word, both))
-    names = "is_packed", "is_diagonal", "is_paired", "is_identity"
+    names = "is_packed", "is_diagonal", "is_paired", "is_identity", "transposes"
     rows = [
         {"write": 0, "address": address} | {name: name in modes for name in names}
         for modes, address, _ in cases
@@ -162,7 +163,7 @@ async def post(dut):
         stage = {
             "low": 20,
             "high": 200,
-            "ties_to_even": 1,
+            "rounding": isa.Rounding.TIES_TO_EVEN,
             "looks_up": 1,
             "second_high": 255,
             "combines": combines,

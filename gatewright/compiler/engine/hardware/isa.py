@@ -12,7 +12,7 @@ from gatewright.errors import DoesNotFitError
 VERSION = 2  # Raise it when a field's meaning or the layout of weights changes, which no encoding shows.
 MEMORY_BITS, BUFFER_BITS, TARGET_BITS = 29, 18, 15  # of addresses in DDR, in the buffer and of a `copy`
 COLUMN_BITS, SERIAL_BITS = 12, 22
-LANE_BITS, BEAT_BITS, SPACING_BITS = 6, 5, 6
+LANE_BITS, BEAT_BITS, SPACING_BITS, STEP_BITS = 6, 5, 6, 6
 SETTINGS_BITS, TABLE_BITS = 5, 3  # of a slot's number
 WEIGHT_BITS, ZERO_BITS = 25, 11
 WIDEST_WORD = 16  # bytes
@@ -28,6 +28,15 @@ class CopyTarget(IntEnum):
     WEIGHTS = 0
     SETTINGS = 1
     TABLES = 2
+
+
+class Rounding(IntEnum):
+    """How a stage of post-processing makes a byte of its quotient."""
+
+    TIES_UP = 0
+    TIES_TO_EVEN = 1
+    UPPER_BYTE = 2  # of a 16-bit code: the quotient, rounded down
+    LOWER_BYTE = 3  # its first eight bits of fraction
 
 
 class BitField(NamedTuple):
@@ -84,7 +93,11 @@ def _loop(name: str, bits: int, meaning: str, **pitch_bits: int) -> Iterator[Bit
 def _clipping(stem: str, stage: str) -> Iterator[BitField]:
     yield BitField(f"{stem}low", 8, f"The least code of the {stage} stage")
     yield BitField(f"{stem}high", 8, "Its greatest code")
-    yield _flag(f"{stem}ties_to_even", "Its ties round to even, not up")
+    yield BitField(
+        f"{stem}rounding",
+        2,
+        "0 rounds its ties up, 1 to even. 2 and 3 give a 16-bit code's upper and lower byte",
+    )
     yield _flag(f"{stem}looks_up", "Its codes pass through the table")
 
 
@@ -159,7 +172,8 @@ COMPUTE = _instruction(
     _flag("is_diagonal", "A step takes one word of weights, for each channel by itself"),
     _flag("is_paired", "With that it takes a second word, for the pixel to the left. Not on every engine"),
     _flag("is_packed", "Weights have four bits, and two steps share a row"),
-    _flag("repeats_weights", "Every step takes the same weights"),
+    _flag("transposes", "Each word of a row holds one output's weights, not one input's"),
+    BitField("step_weights_pitch", STEP_BITS, "What each step adds to the weights address"),
     _flag("shifts_digits", "The sums are multiplied by 256 between digits"),
     _flag("resumes", "The sums of the instruction before carry on"),
     BitField("first_settings", SETTINGS_BITS, "The first block's slot of settings"),

@@ -82,6 +82,13 @@ def same_axis(size: int) -> Axis:
     return Axis(size, [Phase(size)])
 
 
+def whole_squares(height: int, width: int, lanes: int) -> tuple[Axis, Axis]:
+    """A map with enough border after it that its pixels fill whole runs of `lanes`."""
+    pixels = ceil_div(height * width, lanes) * lanes
+    rows, columns = (1, pixels) if height == 1 else (ceil_div(pixels, width), width)
+    return Axis(height, [Phase(rows)]), Axis(width, [Phase(columns)])
+
+
 def enlarged_axis(size: int, factor: int, channel_step: int = 0) -> Axis:
     """Each source pixel makes `factor` results, from channels that lie `channel_step` apart."""
     return Axis(size, [Phase(size, i, factor, channel_offset=i * channel_step) for i in range(factor)])

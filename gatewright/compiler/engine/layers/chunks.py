@@ -13,7 +13,13 @@ from gatewright.compiler.engine.hardware.isa import CopyTarget
 from gatewright.compiler.engine.layers.axes import Phase
 from gatewright.compiler.engine.layers.layer import Layer
 from gatewright.compiler.engine.layers.settings import settings_slots, stage_fields, table_slots
-from gatewright.compiler.engine.layers.weights import Box, WeightTile, weight_bytes, weight_tiles
+from gatewright.compiler.engine.layers.weights import (
+    Box,
+    WeightTile,
+    computed_tiles,
+    weight_bytes,
+    weight_tiles,
+)
 from gatewright.compiler.engine.layers.windows import LONGEST_WIDE_STEP
 from gatewright.compiler.targets.cells import ceil_div
 from gatewright.errors import DoesNotFitError
@@ -39,6 +45,14 @@ class Chunk:
         """The blocks of the source that it reads."""
         first = self.tile.box.inputs
         return range(first.start, first.stop + (len(self.blocks) - 1) * self.input_step)
+
+    def weight_runs(self, transposes: bool) -> list[tuple[int, range]]:
+        """For computed weights: the blocks and the pixels of their map, as they fill the weight buffer."""
+        digits, inputs, *_, lanes = self.tile.values.shape
+        if transposes:
+            pixels = range(self.blocks.start * lanes, self.blocks.stop * lanes)
+            return [(block, pixels) for block in range(inputs)] * digits
+        return [(block, range(inputs * lanes)) for block in self.blocks for _ in range(digits)]
 
 
 def side_by_side(column: Phase, config: EngineConfig) -> int:
@@ -101,7 +115,12 @@ class LayerChunks:
             matrix = layer.matrix.in_phase(row, column)
             sums = matrix.weights.sum(axis=1, dtype=np.int64)
             sums *= prod(layer.source.anchor.size) if layer.sums_pixels else 1
-            tiles, across = weight_tiles(layer, matrix, lanes), layer.axes[1]
+            tiles = (
+                computed_tiles(layer, layer.weights, lanes)
+                if layer.weights
+                else weight_tiles(layer, matrix, lanes)
+            )
+            across = layer.axes[1]
             are_neighbours = column.source_step == across.dilation == across.pool == 1
             if self.config.pairs_taps and are_neighbours and not layer.sums_pixels:
                 tiles = [tile.paired() for tile in tiles]
@@ -149,10 +168,10 @@ class LayerChunks:
             yield tile
             return
         axis = next((axis for axis, span in enumerate(tile.box) if len(span) > 1), None)
-        if axis is None or tile.form.is_wide or self.layer.pool_taps > 1:
+        if axis is None or self.layer.weights or self.layer.pool_taps > 1:
             raise DoesNotFitError(f"One window of {self.layer.tensor.name!r} outgrows the engine's buffer.")
-        for half in tile.halves(axis):
-            yield from self._slices(half, column)
+        for part in tile.halves(axis) if tile.is_plain else tile.plain_parts():
+            yield from self._slices(part, column)
 
     def _source_shape(self, box: Box, column: Phase) -> tuple[int, int, int]:
         """What one group of results reads."""
@@ -165,9 +184,12 @@ class LayerChunks:
         self, tiles: list[WeightTile], settings: np.ndarray, blocks: range
     ) -> tuple[dict[CopyTarget, bytes], dict[CopyTarget, int]]:
         """What all the blocks have in common is sent once."""
-        are_alike = all(np.array_equal(tile.values, tiles[0].values) for tile in tiles[1:])
-        constants = {CopyTarget.WEIGHTS: weight_bytes(tiles[:1] if are_alike else tiles)}
-        pitches = {CopyTarget.WEIGHTS: 0 if are_alike else tiles[0].steps}
+        if computed := self.layer.weights:
+            constants, pitches = {}, {CopyTarget.WEIGHTS: 1 if computed.transposes else tiles[0].steps}
+        else:
+            are_alike = all(np.array_equal(tile.values, tiles[0].values) for tile in tiles[1:])
+            constants = {CopyTarget.WEIGHTS: weight_bytes(tiles[:1] if are_alike else tiles)}
+            pitches = {CopyTarget.WEIGHTS: 0 if are_alike else tiles[0].steps}
         for target, slots, pitch in (
             (CopyTarget.SETTINGS, settings, len(self.layer.stages)),
             (CopyTarget.TABLES, self._tables, 1),
@@ -182,7 +204,7 @@ class LayerChunks:
     def sum_steps(self, tile: WeightTile) -> int:
         """The clocks in which the array adds up one group of sums."""
         if self.layer.sums_pixels:
-            return ceil_div(len(tile.box.rows) * len(tile.box.columns), self.config.pixels)
+            return ceil_div(len(tile.box.rows) * len(tile.box.columns), self.config.pixels) * tile.form.digits
         return tile.steps
 
 

@@ -4,25 +4,36 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import singledispatchmethod
 from math import prod
+from operator import itemgetter
 
 import numpy as np
 
 from gatewright.compiler.engine.hardware.config import EngineConfig
 from gatewright.compiler.engine.layers import windows
-from gatewright.compiler.engine.layers.axes import Axis, Phase, enlarged_axis, resampled_axis, same_axis
-from gatewright.compiler.engine.layers.layer import Layer, Matrix, PostStage
+from gatewright.compiler.engine.layers.axes import (
+    Axis,
+    Phase,
+    enlarged_axis,
+    resampled_axis,
+    same_axis,
+    whole_squares,
+)
+from gatewright.compiler.engine.layers.layer import ComputedWeights, Layer, Matrix, PostStage
 from gatewright.compiler.engine.layers.maps import FeatureMap, MapView, joined
+from gatewright.compiler.engine.layers.planes import BYTE_NAMES, Planes, byte_of
 from gatewright.compiler.ir import ops
 from gatewright.compiler.ir.graph import Graph, Op, Tensor
 from gatewright.compiler.ir.ops import Window
 from gatewright.compiler.ir.ops.elementwise import Elementwise
+from gatewright.compiler.ir.ops.matmul import MIDDLE
 from gatewright.compiler.ir.use_def import UseDef
 from gatewright.compiler.targets.cells import ceil_div
 from gatewright.compiler.targets.shell import Space
+from gatewright.element_type import UINT8
 from gatewright.errors import GatewrightError
 
 POOL_SPLIT = 4  # Past this many taps more than its two axes have together, a pool is cheaper as two.
-LONGEST_POOL = 32  # of the steps that a global maximum takes
+SIGNED = (np.arange(256).clip(1) - MIDDLE).astype(np.uint8)  # the weight that each code stands for
 
 
 class Fusion:
@@ -34,6 +45,7 @@ class Fusion:
         self._open: dict[Tensor, Layer] = {}  # layers that their one user may still join
         self._views: dict[Tensor, MapView] = {}
         self._maps: dict[Tensor, FeatureMap] = {}
+        self._planes: dict[Tensor, tuple[Tensor, ...]] = {}  # of 16-bit tensors
         self._viewed: dict[Tensor, list[Op]] = {}  # the free ops behind a view, until a layer lists them
 
         self.inputs = [self._enter(tensor) for tensor in graph.inputs]
@@ -46,7 +58,7 @@ class Fusion:
         # A selection of channels may leave out all that a layer made.
         needed = set(self.outputs)
         for layer in reversed(self.layers):
-            needed.update(layer.reads if layer.result in needed else ())
+            needed.update(layer.needs if layer.result in needed else ())
         self.layers = [layer for layer in self.layers if layer.result in needed]
 
     def _enter(self, tensor: Tensor) -> FeatureMap:
@@ -86,8 +98,34 @@ class Fusion:
             layer.matrix = Matrix(weights, np.arange(weights.shape[1])[None], origin, origin)
         else:
             view = self._aligned(source) if op.groups > 1 else self._without_repeats(source)
-            layer = self._slide(op, view, Matrix.of_conv(op), op.window, op.input_zero)
+            matrix, fill = Matrix.of_conv(op), op.input_zero
+            if source.is_wide:
+                matrix = matrix.on_planes(source.channels)
+                fill = np.concatenate([byte_of(fill, byte) for byte in BYTE_NAMES])
+            layer = self._slide(op, view, matrix, op.window, fill)
         layer.stages = [PostStage(op)]
+
+    @_add.register
+    def _(self, op: ops.MatMul) -> None:
+        (source, matrix), lanes = op.inputs, self._config.channels
+        signing = self._identity(self._view(matrix), matrix)
+        signing.axes, signing.fill = whole_squares(*matrix.shape[:2], lanes), np.full(matrix.channels, MIDDLE)
+        # Lanes past the last channel must weigh nothing, as they do under a table for each channel.
+        is_ragged = op.transposes and matrix.channels % lanes
+        signing.stages = [PostStage(table=np.tile(SIGNED, (matrix.channels, 1)) if is_ragged else SIGNED)]
+        weights = self._step_result(signing, f"weights {len(self.layers)}").anchor
+        layer = self._start(op, self._aligned(source))
+        layer.matrix = Matrix.diagonal(np.zeros(op.output.channels, np.int8))
+        layer.weights = ComputedWeights(weights, matrix.pixels, op.transposes, self._config.loads_weights)
+        layer.stages = [PostStage(op)]
+
+    @_add.register
+    def _(self, op: ops.Constant) -> None:
+        self._rename(op, FeatureMap.constant(op.output, self._config.channels, op.values).view())
+
+    @_add.register
+    def _(self, op: Planes) -> None:
+        self._planes[op.output] = op.inputs
 
     @_add.register
     def _(self, op: ops.Im2col) -> None:
@@ -108,19 +146,31 @@ class Fusion:
             self._slide(op, view, Matrix.of_im2col(window.kernel, source.channels), window, np.zeros(0))
 
     @_add.register
+    def _(self, op: ops.JoinRows) -> None:
+        """The rows become channels first, since a layer's phases can differ in those but not in their rows."""
+        (source,), (height, width, channels) = op.inputs, op.inputs[0].shape
+        window, view = Window((height, 1)), self._without_repeats(source)
+        stacking = self._slide(op, view, Matrix.of_im2col(window.kernel, channels), window, np.zeros(0))
+        stacking.axes = stacking.axes[0], same_axis(width)
+        layer = self._start(op, self._step_result(stacking, "rows"))
+        layer.fused, stacking.fused = stacking.fused, []
+        layer.matrix = Matrix.diagonal(np.ones(channels, np.int8))
+        phases = [Phase(width, row * width, channel_offset=row * channels) for row in range(height)]
+        layer.axes = same_axis(1), Axis(width, phases)
+
+    @_add.register
     def _(self, op: ops.Lookup) -> None:
         layer = self._join(op, op.inputs[0], lambda layer: layer.pool_taps == 1 and layer.table is None)
         layer.stages[-1].table = op.table
 
     @_add.register
     def _(self, op: Elementwise) -> None:
-        if len(op.inputs) > 2:
-            raise GatewrightError(
-                f"The engine adds two tensors at a time, and {op.name!r} has {len(op.inputs)}."
-            )
-        if isinstance(op, ops.Add) and len(op.inputs) == 1:
-            layer = self._start(op, self._aligned(op.inputs[0]))
-            layer.matrix, layer.stages = Matrix.diagonal(op.weights[0]), [PostStage(op)]
+        # The second stage takes two bytes. It also takes twice as long, which only joining a layer makes up for.
+        spreads = not op.needs_whole_frame and any(each.channels < op.output.channels for each in op.inputs)
+        if isinstance(op, ops.Add) and (
+            len(op.inputs) != 2 or spreads or any(each.is_wide for each in op.inputs)
+        ):
+            self._add_in_array(op)
             return
 
         # The operand passes the array unchanged, so the input that needs the array's help is the other.
@@ -144,6 +194,69 @@ class Fusion:
         layer.operand, layer.operand_index = operand, 1 - index
         layer.stages.append(PostStage(op))
 
+    def _add_in_array(self, op: ops.Add) -> None:
+        """Upper bytes come first and lower ones last, so that each digit of the weights reads few blocks."""
+        terms = []
+        for tensor, weights in zip(op.inputs, op.weights, strict=True):
+            if tensor.is_wide:
+                upper, lower = self._planes[tensor]
+                terms += [(0, upper, 256 * weights), (2, lower, weights)]
+            else:
+                terms.append((1, tensor, weights))
+        terms.sort(key=itemgetter(0))
+        views = [self._spread(tensor, op.output) for _, tensor, _ in terms]
+        layer = self._start(op, joined(views))
+        layer.matrix, layer.stages = Matrix.of_sum([weights for *_, weights in terms]), [PostStage(op)]
+
+    def _spread(self, tensor: Tensor, like: Tensor) -> MapView:
+        """Broadcast to that shape."""
+        view = self._aligned(tensor) if tensor.channels > 1 else self._view(tensor)
+        if tensor.pixels < like.pixels:
+            layer = self._identity(view, tensor)
+            rows, columns = (Axis(1, [Phase(size, source_step=0)]) for size in like.shape[:2])
+            layer.axes = rows, columns
+            view = self._step_result(layer, f"spread {len(self.layers)}")
+        return view.selected(np.arange(like.channels) % tensor.channels)
+
+    @_add.register
+    def _(self, op: ops.ChannelMax) -> None:
+        view, runs, lanes = self._view(op.inputs[0]), op.output.channels, self._config.channels
+        if 1 < runs < lanes and op.size > 2 * lanes:
+            # Long runs, such as heads, are shortened where they lie. Then they share the steps.
+            parts = [view.selected(run) for run in np.arange(runs * op.size).reshape(runs, -1)]
+            view = joined([self._next_step(self._pool_channels(op, part, 1)) for part in parts])
+        while len((layer := self._pool_channels(op, view, runs)).matrix.weights) > runs:
+            view = self._next_step(layer)
+        self._open[op.output], layer.fused = layer, self._free_ops(op)
+
+    def _pool_channels(self, op: Op, view: MapView, runs: int) -> Layer:
+        """It lays the candidates for a result in one lane of neighbouring blocks, and pools those."""
+        lanes = self._config.channels
+        candidates, kept = windows.channel_pool(runs, len(view.places) // runs, lanes)
+        if not self._lies_so(view, candidates.ravel()):
+            view = self._copied(view.selected(candidates.ravel()), op.output, "candidates")
+        layer = self._identity(view, op.output)
+        layer.pooled_blocks = candidates.shape[1]
+        block, lane = divmod(np.arange(runs * kept)[:, None], lanes)
+        channels = block * layer.pooled_blocks * lanes + lane
+        layer.matrix = replace(Matrix.diagonal(np.ones(len(channels), np.int8)), channels=channels)
+        return layer
+
+    def _next_step(self, layer: Layer) -> MapView:
+        return self._step_result(layer, f"step {len(self.layers)}")
+
+    def _lies_so(self, view: MapView, candidates: np.ndarray) -> bool:
+        """A layer without a table leaves its least code in the spare lanes, which is as good as a repeat."""
+        count = len(view.places)
+        if not view.is_aligned or not np.array_equal(
+            candidates, np.arange(len(candidates)).clip(max=count - 1)
+        ):
+            return False
+        makers = (layer for layer in reversed(self.layers) if view.maps == [layer.result])
+        return count == len(candidates) or any(
+            each.table is None and each.result.channels == count for each in makers
+        )
+
     @_add.register
     def _(self, op: ops.MaxPool) -> None:
         window, (source,) = op.window, op.inputs
@@ -161,16 +274,16 @@ class Fusion:
             ):
                 source, window = min((source, window), (other.output, rest), key=lambda each: each[1].taps)
         is_split = window.taps > sum(window.kernel) + POOL_SPLIT
-        self._pool(op, source, [windows.one_axis(window, axis) for axis in (0, 1)] if is_split else [window])
+        self._pool(op, source, [window.one_axis(axis) for axis in (0, 1)] if is_split else [window])
 
     @_add.register
     def _(self, op: ops.GlobalMax) -> None:
         steps = []
         for axis, size in enumerate(op.inputs[0].shape[:2]):
             while size > 1:
-                taps = min(size, LONGEST_POOL)
+                taps = min(size, windows.LONGEST_POOL)
                 pads = 0, 0, -size % taps, -size % taps
-                steps.append(windows.one_axis(Window((taps, taps), (taps, taps), pads=pads), axis))
+                steps.append(Window((taps, taps), (taps, taps), pads=pads).one_axis(axis))
                 size = ceil_div(size, taps)
         self._pool(op, op.inputs[0], steps or [Window()])
 
@@ -178,15 +291,22 @@ class Fusion:
     def _(self, op: ops.GlobalSum) -> None:
         (source,) = op.inputs
         rows, columns = (Axis(size, [Phase(1)], size) for size in source.shape[:2])
-        layer = self._start(op, self._aligned(source))
-        layer.axes, layer.stages, layer.sums_pixels = (rows, columns), [PostStage(op)], True
+        layer = self._weigh_pixels(op)
+        layer.axes, layer.sums_pixels = (rows, columns), True
 
     @_add.register
     def _(self, op: ops.Resample) -> None:
         (source,) = op.inputs
-        layer = self._start(op, self._aligned(source))
+        layer = self._weigh_pixels(op)
         layer.axes = resampled_axis(source.height, op.rows), resampled_axis(source.width, op.columns)
+
+    def _weigh_pixels(self, op: ops.Accumulating) -> Layer:
+        (source,) = op.inputs
+        layer = self._start(op, self._aligned(source))
+        if source.is_wide:
+            layer.matrix = Matrix.diagonal(np.ones(source.channels, np.int8)).on_planes(source.channels)
         layer.stages = [PostStage(op)]
+        return layer
 
     @_add.register
     def _(self, op: ops.Upsample) -> None:
@@ -224,7 +344,9 @@ class Fusion:
             is_depthwise = isinstance(op, ops.Conv) and op.groups == source.channels == op.output.channels
             lanes = view.places % self._config.channels
             # One word is the border of every block that a result reads.
-            if not is_depthwise and len(set(zip(lanes, border, strict=True))) > len(set(lanes)):
+            if (source.is_wide or not is_depthwise) and len(set(zip(lanes, border, strict=True))) > len(
+                set(lanes)
+            ):
                 return self._slide_over_padded(op, view, matrix, window, border)
         layer = self._start(op, view)
         layer.matrix, layer.fill = windows.folded_matrix(matrix, window, view), border
@@ -254,7 +376,7 @@ class Fusion:
 
     def _takes_pool(self, layer: Layer, window: Window) -> bool:
         """If no sum is made twice, pixels still go side by side, and the sums take one instruction."""
-        if not _is_plain(layer) or any(window.pads):
+        if not _is_plain(layer) or any(window.pads) or layer.weights:
             return False
         rows, columns = windows.pooled_axes(layer.axes, window)
         words = len(layer.source.span) * rows.reach(rows.taps) * columns.reach(columns.taps)
@@ -269,7 +391,7 @@ class Fusion:
         for window in steps[:-1]:
             layer = self._identity(view, op.output)
             layer.axes = windows.pooled_axes(layer.axes, window)
-            view = self._step_result(layer, f"step {len(self.layers)}")
+            view = self._next_step(layer)
         layer = self._start(op, view)
         layer.axes = windows.pooled_axes(layer.axes, steps[-1])
 
@@ -304,11 +426,13 @@ class Fusion:
         return [*(each for tensor in op.inputs for each in self._viewed.pop(tensor, [])), op]
 
     def _view(self, tensor: Tensor) -> MapView:
+        if tensor in self._planes:
+            return joined(list(map(self._aligned, self._planes[tensor])))
         return self._own_map(tensor).view() if tensor in self._open else self._views[tensor]
 
     def _aligned(self, tensor: Tensor) -> MapView:
         view = self._view(tensor)
-        return view if view.is_aligned else self._own_map(tensor).view()
+        return view if view.is_aligned or tensor.is_wide else self._own_map(tensor).view()
 
     def _without_repeats(self, tensor: Tensor) -> MapView:
         view = self._view(tensor)
@@ -329,7 +453,7 @@ class Fusion:
         """Closes a layer whose result is no tensor of the model."""
         height, width = (axis.phases[0].length for axis in layer.axes)
         name, channels = f"{layer.tensor.name} ({purpose})", len(layer.matrix.weights)
-        layer.tensor, layer.is_in_model = Tensor(name, height, width, channels, layer.tensor.type), False
+        layer.tensor, layer.is_in_model = Tensor(name, height, width, channels, UINT8), False
         return self._close(layer).view()
 
     def _close(self, layer: Layer) -> FeatureMap:

@@ -40,14 +40,41 @@ class Matrix:
         origin = np.zeros((1, 1), int)
         return Matrix(weights[:, None], np.arange(len(weights))[:, None], origin, origin)
 
+    @staticmethod
+    def of_sum(weights: list[np.ndarray]) -> Matrix:
+        """Of tensors with the result's channels, which follow each other in the source."""
+        channels = np.arange(len(weights) * len(weights[0])).reshape(len(weights), -1).T
+        return Matrix(np.transpose(weights), channels, *np.zeros((2, 1, 1), int))
+
+    def on_planes(self, inputs: int) -> Matrix:
+        """For 16-bit codes, whose `inputs` upper bytes are followed by as many lower ones."""
+        weights, taps = self.weights.astype(np.int64), self.weights.shape[1]
+        rows, columns = (
+            np.tile(np.broadcast_to(each, (len(each), taps)), 2) for each in (self.rows, self.columns)
+        )
+        channels = np.hstack([self.channels, self.channels + inputs])
+        return Matrix(np.hstack([256 * weights, weights]), channels, rows, columns)
+
     def in_phase(self, row: Phase, column: Phase) -> Matrix:
-        """Only a matrix of one tap has phases with weights of their own."""
+        """Only a matrix on one pixel has phases with weights of their own."""
         channels = self.channels + row.channel_offset + column.channel_offset
         if row.weights == column.weights == (1,):
             return Matrix(self.weights, channels, self.rows, self.columns)
         kernel = np.outer(row.weights, column.weights)
-        rows, columns = np.indices(kernel.shape).reshape(2, 1, -1)
-        return Matrix(self.weights * kernel.ravel(), channels, rows, columns)
+        rows, columns = np.tile(np.indices(kernel.shape).reshape(2, 1, -1), self.weights.shape[1])
+        return Matrix(
+            np.kron(self.weights, kernel.ravel()), channels.repeat(kernel.size, axis=1), rows, columns
+        )
+
+
+@dataclass(frozen=True)
+class ComputedWeights:
+    """A map of signed bytes in place of a matrix. A row of the weight buffer is as many pixels as lanes."""
+
+    map: FeatureMap
+    pixels: int  # The map's further pixels are zeros, which fill the last row.
+    transposes: bool
+    is_loaded: bool  # from DDR, on an engine that cannot copy weights from its buffer
 
 
 @dataclass
@@ -72,6 +99,8 @@ class Layer:
     operand: MapView | None = None
     operand_index: int = 1  # among the inputs of the second stage's op
     sums_pixels: bool = False  # The matrix weighs every pixel of the source alike.
+    weights: ComputedWeights | None = None  # The matrix is then all zeros.
+    pooled_blocks: int = 1  # Each block of results is the greatest of this many neighbours in the source.
     is_in_model: bool = True  # or else `tensor` is only a step on the way to one
     result: FeatureMap = field(init=False)
 
@@ -81,7 +110,7 @@ class Layer:
 
     @property
     def pool_taps(self) -> int:
-        return self.axes[0].pool * self.axes[1].pool
+        return self.axes[0].pool * self.axes[1].pool * self.pooled_blocks
 
     @property
     def broadcasts(self) -> bool:
@@ -94,4 +123,11 @@ class Layer:
 
     @property
     def reads(self) -> list[FeatureMap]:
-        return self.source.maps + (self.operand.maps if self.operand else [])
+        """In the buffer."""
+        weights = [self.weights.map] if self.weights and not self.weights.is_loaded else []
+        return self.source.maps + (self.operand.maps if self.operand else []) + weights
+
+    @property
+    def needs(self) -> list[FeatureMap]:
+        """All that must be made before it."""
+        return self.reads + ([self.weights.map] if self.weights else [])

@@ -37,6 +37,7 @@ class FeatureMap:
     fold: tuple[int, int] = (1, 1)
     space: Space = Space.WORK  # if it goes to DDR at all
     offset: int = 0  # there, in words
+    data: bytes = b""  # of a constant, which lies in the program
     storage: Storage = field(init=False)
     first_block: int = field(init=False)  # in the storage
 
@@ -46,6 +47,13 @@ class FeatureMap:
         self.blocks = ceil_div(self.channels, self.lanes)
         self.words = self.blocks * self.size[0] * self.size[1]
         Storage().append(self)
+
+    @staticmethod
+    def constant(tensor: Tensor, lanes: int, codes: np.ndarray) -> FeatureMap:
+        words = np.pad(codes, ((0, 0), (0, 0), (0, -tensor.channels % lanes))).reshape(
+            tensor.pixels, -1, lanes
+        )
+        return FeatureMap(tensor, lanes, space=Space.PROGRAM, data=words.swapaxes(0, 1).tobytes())
 
     @property
     def span(self) -> range:

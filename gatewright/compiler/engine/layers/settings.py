@@ -4,6 +4,7 @@ import numpy as np
 
 from gatewright.compiler.engine.hardware import isa
 from gatewright.compiler.engine.layers.layer import Layer
+from gatewright.compiler.engine.layers.planes import ByteOf
 from gatewright.compiler.ir import ops
 from gatewright.compiler.targets.cells import ceil_div
 from gatewright.errors import DoesNotFitError
@@ -24,9 +25,15 @@ def stage_fields(layer: Layer) -> dict[str, int]:
         own = {"high": 255, "looks_up": stage.table is not None}
         if stage.op:
             scaling = stage.op.requantize
-            own |= {"low": scaling.low, "high": scaling.high, "ties_to_even": scaling.ties_to_even}
+            own |= {"low": scaling.low, "high": scaling.high, "rounding": _rounding(scaling)}
         fields |= {stem + name: value for name, value in own.items()}
     return fields
+
+
+def _rounding(scaling: ops.Requantize) -> isa.Rounding:
+    if isinstance(scaling, ByteOf):
+        return scaling.rounding
+    return isa.Rounding.TIES_TO_EVEN if scaling.ties_to_even else isa.Rounding.TIES_UP
 
 
 def settings_slots(layer: Layer, weight_sums: np.ndarray, lanes: int) -> np.ndarray:

@@ -1,13 +1,15 @@
 """A matrix as weight tiles: for each block of results, the steps that the array takes and their weights."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from gatewright.compiler.engine.hardware import isa
-from gatewright.compiler.engine.layers.layer import Layer, Matrix
+from gatewright.compiler.engine.layers.layer import ComputedWeights, Layer, Matrix
 from gatewright.compiler.targets.cells import ceil_div
 from gatewright.element_type import ElementType
 
@@ -30,15 +32,21 @@ class Form(NamedTuple):
     is_diagonal: bool
     is_packed: bool
     digits: int
-    is_wide: bool  # Its digits are 256 apart, and each takes two steps on the one input block.
+    is_wide: bool  # Its digits are 256 apart.
     is_paired: bool = False  # A diagonal step also weighs the tap to its left.
+    # In the box's input blocks: where the steps start, and how far each input and each digit moves them.
+    first_input: int = 0
+    input_pitch: int = 1
+    digit_pitch: int = 0
 
 
 @dataclass(frozen=True, eq=False)
 class WeightTile:
     box: Box
     form: Form
-    values: np.ndarray  # [digit, input, row, column, input lane or one of a diagonal's taps, lane]
+    # [digit, input, row, column, input lane or one of a diagonal's taps, lane]. Where the box has one
+    # row or column and these have two, they are halves that add up.
+    values: np.ndarray
     fill: bytes
 
     @property
@@ -62,6 +70,38 @@ class WeightTile:
         left = np.concatenate([np.zeros_like(self.values[:, :, :, :1]), self.values[:, :, :, 1::2]], axis=3)
         values = np.concatenate([self.values[:, :, :, ::2], left], axis=4)
         return replace(self, form=self.form._replace(is_paired=True), values=values)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether `halves` can cut it."""
+        return not self.form.is_wide and self.form.input_pitch == 1
+
+    def plain_parts(self) -> Iterator[WeightTile]:
+        """Tiles of one digit that give its sums in turn. One of zeros shifts the sums between two digits."""
+        form, (digits, inputs, rows, columns) = self.form, self.values.shape[:4]
+        plain = Form(form.is_diagonal, form.is_packed, 1, False, form.is_paired)
+        corner = Box(*(span[:1] for span in self.box))
+        row_halves, column_halves = (
+            [slice(None)] if len(span) > 1 else [slice(half, half + 1) for half in range(count)]
+            for span, count in ((self.box.rows, rows), (self.box.columns, columns))
+        )
+        for digit in range(digits):
+            if digit and form.is_wide:
+                shifting = plain._replace(digits=2, is_wide=True, is_paired=False)
+                zeros = np.zeros_like(self.values[:2, :1, :1, :1, : 1 if form.is_diagonal else None])
+                yield replace(self, box=corner, form=shifting, values=zeros)
+            run = inputs if form.input_pitch == 1 else 1
+            for index, down, across in product(range(0, inputs, run), row_halves, column_halves):
+                first = (
+                    self.box.inputs.start
+                    + form.first_input
+                    + digit * form.digit_pitch
+                    + index * form.input_pitch
+                )
+                values = self.values[digit : digit + 1, index : index + run, down, across]
+                yield replace(
+                    self, box=self.box._replace(inputs=range(first, first + run)), form=plain, values=values
+                )
 
     def halves(self, axis: int) -> tuple[WeightTile, WeightTile]:
         """Two tiles whose sums add up to this one's, cut across that axis of the box."""
@@ -91,9 +131,18 @@ def weight_tiles(layer: Layer, matrix: Matrix, lanes: int) -> list[WeightTile]:
         is_diagonal = bool((lane == output_lane).all())
         values = np.zeros((*map(len, box), 1 if is_diagonal else lanes, lanes), weights.dtype)
         places = [each - span.start for each, span in zip(taps, box, strict=True)]
-        values[*places, 0 if is_diagonal else lane, output_lane] = weights
+        index = *places, 0 if is_diagonal else lane, output_lane
+        if len(matrix.channels) > 1 or len(matrix.weights) == 1:
+            np.add.at(values, index, weights)  # Two terms of a sum may be the same bytes.
+        else:
+            values[index] = weights
         digits, is_wide = _digits(values)
         form = Form(is_diagonal, bool(fits_nibbles and not is_diagonal), len(digits), is_wide)
+        if len(box.inputs) > 1 and weights.dtype != np.int8:
+            digits, form = _without_idle_inputs(digits, form._replace(is_packed=False))
+        if digits.min() < -LARGEST_WEIGHT:
+            digits, form = _halved(digits, form)
+        box = box._replace(inputs=range(box.inputs.start, box.inputs.stop + layer.pooled_blocks - 1))
         if layer.sums_pixels:
             box = Box(box.inputs, *(range(axis.taps) for axis in layer.axes))
         tiles.append(WeightTile(box, form, digits, _fill(layer, box.inputs, lanes)))
@@ -101,7 +150,7 @@ def weight_tiles(layer: Layer, matrix: Matrix, lanes: int) -> list[WeightTile]:
 
 
 def _digits(weights: np.ndarray) -> tuple[np.ndarray, bool]:
-    """Weights that the array can take, and whether they are digits of base 256 or simply add up."""
+    """The weights as bytes, and whether they are digits of base 256 or simply add up."""
     largest = max(int(weights.max()), -int(weights.min()))
     if largest <= LARGEST_WEIGHT:
         return weights[None].astype(np.int8, copy=False), False
@@ -111,9 +160,49 @@ def _digits(weights: np.ndarray) -> tuple[np.ndarray, bool]:
     digits: list[np.ndarray] = []
     while rest.any():
         digit = (rest + 128) % 256 - 128
-        digits.insert(0, np.concatenate([digit // 2, digit - digit // 2]))
+        digits.insert(0, digit)
         rest = (rest - digit) // 256
     return np.stack(digits).astype(np.int8), True
+
+
+def _without_idle_inputs(digits: np.ndarray, form: Form) -> tuple[np.ndarray, Form]:
+    """The terms of a sum lie far apart, and each plane of 16-bit codes has digits of its own."""
+    used = [np.flatnonzero(digit.any(axis=(1, 2, 3, 4))) for digit in digits]
+    every = np.unique(np.concatenate(used))
+    if not len(every):
+        return digits[:, :1], form
+    options = [[every] * len(used)]
+    if all(map(len, used)) and not np.diff([each[0] for each in used], 2).any():
+        options.append(used)
+    layouts = []
+    for blocks in options:
+        offsets = np.concatenate([each - each[0] for each in blocks])
+        pitch = max(int(np.gcd.reduce(offsets)), 1)
+        places = np.add.outer([each[0] for each in blocks], np.arange(0, offsets.max() + 1, pitch))
+        if places.max() < digits.shape[1]:
+            layouts.append((places, pitch))
+    places, pitch = min(layouts, key=lambda layout: layout[0].size)
+    first, second = places[0, 0], places[min(1, len(places) - 1), 0]
+    form = form._replace(first_input=int(first), input_pitch=pitch, digit_pitch=int(second - first))
+    return digits[np.arange(len(digits))[:, None], places], form
+
+
+def _halved(digits: np.ndarray, form: Form) -> tuple[np.ndarray, Form]:
+    """A digit of -128 takes two steps, in a loop that the window leaves free."""
+    axis = next(axis for axis in (1, 3, 2) if digits.shape[axis] == 1)
+    halves = np.concatenate([digits // 2, digits - digits // 2], axis)
+    return halves, form._replace(input_pitch=0) if axis == 1 else form
+
+
+def computed_tiles(layer: Layer, weights: ComputedWeights, lanes: int) -> list[WeightTile]:
+    """For a layer whose weights are a map. Their values are only a shape."""
+    terms = weights.map.channels if weights.transposes else weights.pixels
+    digits = len(layer.source.places) // terms
+    first, second = (layer.source.places[[0, -terms]] // lanes).tolist()
+    form = Form(False, False, digits, digits > 1, first_input=first, digit_pitch=second - first)
+    values = np.zeros((digits, ceil_div(terms, lanes), 1, 1, lanes, lanes), np.int8)
+    tile = WeightTile(Box(range(len(layer.source.span)), range(1), range(1)), form, values, bytes(lanes))
+    return [tile] * layer.result.blocks
 
 
 def _fill(layer: Layer, inputs: range, lanes: int) -> bytes:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from itertools import product
 from math import prod
 
+import numpy as np
+
 from gatewright.compiler.engine.hardware.config import EngineConfig
 from gatewright.compiler.engine.layers.axes import Axis, Phase
 from gatewright.compiler.engine.layers.layer import Matrix
@@ -15,6 +17,7 @@ from gatewright.compiler.targets.cells import ceil_div
 
 LONGEST_WIDE_STEP = 2  # The buffer reads and writes many pixels at once only at steps up to this.
 WORTHWHILE = 0.9  # of the clocks, for a layer more
+LONGEST_POOL, SHORT_POOL = 32, 4  # of the steps in which a maximum over many values is taken
 
 
 def choose_fold(tensor: Tensor, users: Sequence[Op], config: EngineConfig) -> tuple[int, int]:
@@ -95,18 +98,22 @@ def pool_after(first: Window, whole: Window) -> Window | None:
     return centred(*rest) if are_centred and min(rest) >= 0 else None
 
 
-def one_axis(window: Window, axis: int) -> Window:
-    def only(pair: tuple[int, ...], other: int) -> tuple[int, int]:
-        return (pair[0], other) if axis == 0 else (other, pair[1])
+def channel_pool(runs: int, size: int, lanes: int) -> tuple[np.ndarray, int]:
+    """One step towards the greatest of each run of channels, after which so many are left of each.
 
-    pads = only(window.pads[:2], 0) + only(window.pads[2:], 0)
-    return Window(only(window.kernel, 1), only(window.strides, 1), only(window.dilations, 1), pads)
+    The array has the channels that compete for each result, as [block of results, candidate, lane].
+    """
+    room = lanes // runs
+    kept = ceil_div(size, SHORT_POOL) if size < 2 * room else max(room, ceil_div(size, LONGEST_POOL))
+    run, first = divmod(np.arange(ceil_div(runs * kept, lanes) * lanes).clip(max=runs * kept - 1), kept)
+    members = np.add.outer(first, np.arange(0, size, kept)).clip(max=size - 1)
+    return (members + run[:, None] * size).reshape(-1, lanes, members.shape[1]).swapaxes(1, 2), kept
 
 
 def gains_from_im2col(op: ops.Conv, source: MapView, config: EngineConfig) -> bool:
     """With strides, a group of pixels runs on into the next row only if its windows are written out."""
     (rows, columns, outputs), window, lanes = op.output.shape, op.window, config.channels
-    if op.groups > 1 or source.fold != (1, 1) or window.strides == (1, 1):
+    if op.groups > 1 or op.inputs[0].is_wide or source.fold != (1, 1) or window.strides == (1, 1):
         return False
     side_by_side = min(columns, config.pixels if window.strides[1] <= LONGEST_WIDE_STEP else 1)
     groups, blocks = rows * ceil_div(columns, side_by_side), ceil_div(op.weights[0].size, lanes)

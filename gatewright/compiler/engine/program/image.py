@@ -9,7 +9,7 @@ from gatewright.compiler.engine.hardware import isa
 from gatewright.compiler.engine.hardware.config import EngineConfig
 from gatewright.compiler.engine.layers.layer import Layer
 from gatewright.compiler.engine.program.instructions import Instruction
-from gatewright.compiler.engine.tiles.ir import Compute, LoadConstant
+from gatewright.compiler.engine.tiles.ir import Compute, LoadConstant, LoadMap, TileOp
 
 WAITS = isa.HEADER[1:]
 
@@ -17,7 +17,7 @@ WAITS = isa.HEADER[1:]
 def program_image(instructions: Sequence[Instruction], config: EngineConfig) -> bytes:
     """Equal constants are stored once."""
     lanes = config.channels
-    constants = dict.fromkeys(op.data for op, _ in instructions if isinstance(op, LoadConstant))
+    constants = dict.fromkeys(filter(None, (_constant_of(op) for op, _ in instructions)))
     formats = isa.BEGIN, *(op.format for op, _ in instructions), isa.END
     first = sum(each.words(lanes) for each in formats)
     places = dict(
@@ -29,11 +29,16 @@ def program_image(instructions: Sequence[Instruction], config: EngineConfig) -> 
 
     words = [encoded(isa.BEGIN, identity=config.identity)]
     for op, fields in instructions:
-        place = {"memory": places[op.data]} if isinstance(op, LoadConstant) else {}
-        words.append(encoded(op.format, **dict(zip(WAITS, op.waits, strict=True)), **fields, **place))
+        if data := _constant_of(op):
+            fields = fields | {"memory": places[data] + fields.get("memory", 0)}
+        words.append(encoded(op.format, **dict(zip(WAITS, op.waits, strict=True)), **fields))
     words.append(encoded(isa.END, stores=formats.count(isa.STORE)))
     # Equal runs for each port may read a little past a constant's end.
     return b"".join([*words, *constants, bytes(lanes * config.load_ports)])
+
+
+def _constant_of(op: TileOp) -> bytes:
+    return op.data if isinstance(op, LoadConstant) else op.map.data if isinstance(op, LoadMap) else b""
 
 
 def probe_table(instructions: Sequence[Instruction], layers: Sequence[Layer]) -> bytes:

@@ -7,7 +7,16 @@ from gatewright.compiler.engine.hardware import isa
 from gatewright.compiler.engine.hardware.config import EngineConfig
 from gatewright.compiler.engine.hardware.isa import CopyTarget
 from gatewright.compiler.engine.layers.chunks import side_by_side
-from gatewright.compiler.engine.tiles.ir import Compute, Copy, LoadConstant, MapTransfer, Slots, Store, TileOp
+from gatewright.compiler.engine.tiles.ir import (
+    Compute,
+    Copy,
+    LoadConstant,
+    LoadWeights,
+    MapTransfer,
+    Slots,
+    Store,
+    TileOp,
+)
 from gatewright.compiler.targets.cells import ceil_div
 from gatewright.compiler.targets.shell import Space
 
@@ -50,6 +59,16 @@ def _(op: LoadConstant, config: EngineConfig) -> Fields:
 
 
 @fields_of.register
+def _(op: LoadWeights, config: EngineConfig) -> Fields:
+    return {
+        "space": op.map.space,
+        "memory": op.map.offset + op.block * op.map.tensor.pixels + op.first_pixel,
+        "buffer": isa.WEIGHTS_ADDRESS + op.slots.words.start,
+        "run_limit": len(op.slots.words) - 1,
+    }
+
+
+@fields_of.register
 def _(op: MapTransfer, config: EngineConfig) -> Fields:
     region, (height, width) = op.access.region, op.map.size
     block_pitch, row_pitch = op.access.buffer.pitches
@@ -79,7 +98,8 @@ def _(op: MapTransfer, config: EngineConfig) -> Fields:
 def _(op: Copy, config: EngineConfig) -> Fields:
     target, words = op.slots
     clocks = len(words) // (config.table_words if target == CopyTarget.TABLES else config.copied_words)
-    return {"target": target, "source": op.staging.address, "destination": words.start, "limit": clocks - 1}
+    source = op.staging.address + op.skipped
+    return {"target": target, "source": source, "destination": words.start, "limit": clocks - 1}
 
 
 @fields_of.register
@@ -101,8 +121,11 @@ def _(op: Compute, config: EngineConfig) -> Fields:
 
 def _constants(op: Compute, config: EngineConfig) -> Fields:
     tile, first = op.chunk.tile, {target: slots.words.start for target, slots in op.constants.items()}
+    transposes = op.layer.weights is not None and op.layer.weights.transposes
     return {
         "weights": first[CopyTarget.WEIGHTS] // config.channels * tile.steps_per_row << tile.form.is_paired,
+        "step_weights_pitch": len(op.chunk.blocks) if transposes else 1 << tile.form.is_paired,
+        "transposes": transposes,
         "is_paired": tile.form.is_paired,
         "is_diagonal": tile.form.is_diagonal,
         "is_packed": tile.form.is_packed,
@@ -117,25 +140,27 @@ def _window(op: Compute, config: EngineConfig) -> Fields:
     """The loops that make one result."""
     buffer, (down, across), tile = op.source.buffer, op.layer.axes, op.chunk.tile
     (block_pitch, row_pitch), box = buffer.pitches, tile.box
-    fields = {
-        "source": buffer.address + (op.source.region.blocks.start - buffer.region.blocks.start) * block_pitch,
-        "source_size": block_pitch,
-    }
+    form, blocks = tile.form, op.layer.pooled_blocks
+    first_block = op.source.region.blocks.start + form.first_input - buffer.region.blocks.start
+    fields = {"source": buffer.address + first_block * block_pitch, "source_size": block_pitch * blocks}
+    # Addresses wrap around, so a pitch can lead backwards.
+    fields |= _loop("digit", form.digits, source=form.digit_pitch * block_pitch % (1 << isa.BUFFER_BITS))
     if op.layer.sums_pixels:
         # The block is swept as one run of words, and those past its end count as nothing.
-        sweep = _loop("kernel_y", op.chunks.sum_steps(tile), source=config.pixels)
-        return fields | sweep | {"source_width": config.pixels, "repeats_weights": True}
+        sweep = _loop("kernel_y", op.chunks.sum_steps(tile) // form.digits, source=config.pixels)
+        return fields | sweep | {"source_width": config.pixels, "step_weights_pitch": 0}
+    inputs, rows, columns = tile.values.shape[1:4]
     top = op.phases[0].source_first + box.rows.start * down.dilation - buffer.region.rows.start
     left = op.phases[1].source_first + box.columns.start * across.dilation - buffer.region.columns.start
     return (
         fields
         | {"source_width": row_pitch, "first_position": top * row_pitch + left, "first_column": left}
-        | _loop("kernel_x", tile.values.shape[3], source=across.dilation << tile.form.is_paired)
-        | _loop("kernel_y", len(box.rows), source=down.dilation * row_pitch)
-        | _loop("input", tile.values.shape[1], source=0 if tile.form.is_wide else block_pitch)
-        | _loop("digit", tile.form.digits, source=0)
+        | _loop("kernel_x", columns, source=(len(box.columns) > 1) * across.dilation << form.is_paired)
+        | _loop("kernel_y", rows, source=(len(box.rows) > 1) * down.dilation * row_pitch)
+        | _loop("input", inputs, source=form.input_pitch * block_pitch)
         | _loop("pool_x", across.pool, source=across.pool_step)
         | _loop("pool_y", down.pool, source=down.pool_step * row_pitch)
+        | _loop("pool_y", blocks, source=block_pitch)
     )
 
 

@@ -19,8 +19,8 @@ def traffic(instructions: Sequence[Instruction], config: EngineConfig) -> dict[L
     layers: dict[Layer, dict[str, int]] = defaultdict(lambda: dict.fromkeys(TRAFFIC, 0))
     for op, fields in instructions:
         layers[op.layer]["program_bytes"] += op.format.words(config.channels) * config.channels
-        if isinstance(op, LoadConstant | LoadMap | Store):
-            kind = "weight" if isinstance(op, LoadConstant) else "stored" if isinstance(op, Store) else "map"
+        if op.format in (isa.LOAD, isa.STORE):
+            kind = "map" if isinstance(op, LoadMap) else "stored" if isinstance(op, Store) else "weight"
             if isinstance(op, LoadMap) and op.map not in op.layer.source.maps:
                 kind = "operand"
             layers[op.layer][f"{kind}_bytes"] += turns(fields, "run", "row", "block") * config.channels

@@ -7,7 +7,7 @@ import numpy as np
 from gatewright.compiler.engine.hardware import isa
 from gatewright.compiler.engine.hardware.config import EngineConfig
 from gatewright.compiler.engine.layers.maps import FeatureMap
-from gatewright.compiler.engine.tiles.ir import Access, MapTransfer, Slots, TileOp
+from gatewright.compiler.engine.tiles.ir import Access, LoadWeights, MapTransfer, Slots, TileOp
 from gatewright.compiler.engine.tiles.rings import ring_words
 from gatewright.errors import DoesNotFitError
 
@@ -61,6 +61,8 @@ def add_waits(ops: Iterable[TileOp], config: EngineConfig) -> None:
                 last_stores[:] = counts[unit]
             else:
                 waits[STORE] = max(waits[STORE], last_stores.max())
+        elif isinstance(op, LoadWeights):
+            waits[STORE] = max(waits[STORE], stored[op.map][op.block].max())
         op.waits = waits.tolist()
         for each in reads:
             each[TOUCHED, unit] = counts[unit]

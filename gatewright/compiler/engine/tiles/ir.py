@@ -113,6 +113,24 @@ class LoadConstant(TileOp):
 
 
 @dataclass(eq=False)
+class LoadWeights(TileOp):
+    """Computed weights, from a run of pixels in one block of their map."""
+
+    format = isa.LOAD
+
+    map: FeatureMap
+    block: int
+    first_pixel: int
+    slots: Slots
+
+    def writes(self) -> list[Access | Slots]:
+        return [self.slots]
+
+    def describe(self) -> str:
+        return f"{self.slots} = {self.map.tensor.name!r}, block {self.block}, from pixel {self.first_pixel}"
+
+
+@dataclass(eq=False)
 class MapTransfer(TileOp):
     map: FeatureMap
     access: Access
@@ -146,6 +164,7 @@ class Copy(TileOp):
 
     staging: Access
     slots: Slots
+    skipped: int = 0  # words at the start of `staging`
 
     def reads(self) -> list[Access | Slots]:
         return [self.staging]
@@ -154,7 +173,7 @@ class Copy(TileOp):
         return [self.slots]
 
     def describe(self) -> str:
-        return f"{self.slots} = @{self.staging.address}"
+        return f"{self.slots} = @{self.staging.address + self.skipped}"
 
 
 @dataclass(eq=False)

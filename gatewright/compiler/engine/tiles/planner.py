@@ -17,6 +17,7 @@ from gatewright.driver.manifest import MemoryModel
 from gatewright.errors import DoesNotFitError
 
 # In a deep model only every few layers may end a long segment, which keeps planning linear.
+# The last segment may have any length.
 LONG_SEGMENT, SHORT_SEGMENT, MOST_LONG_ENDS = 128, 8, 160
 LAYER_CLOCKS, CHUNK_CLOCKS, SEGMENT_CLOCKS = 50, 8, 300  # lost to latency at each
 OVERLAP_LOSS = 0.1  # of the lesser of the array's and the memory's time, since neither is spread evenly
@@ -79,7 +80,7 @@ class _LayerCost:
 class _Draft:
     """A segment as it grows, with its cost for every grid. Those arrays are [tiles down, tiles across]."""
 
-    def __init__(self, planner: Planner, stop: int) -> None:
+    def __init__(self, planner: Planner, stop: int, longest: int) -> None:
         self._planner, self._config = planner, planner.config
         height, width = planner.layers[stop - 1].layer.result.size
         self.down, self.across = Splits(_counts(height, 1.12)), Splits(_counts(width, 1.5))
@@ -87,7 +88,7 @@ class _Draft:
         self._tiles = np.outer(self.down.counts, self.across.counts)
         self._array, self._written, self._constants = np.zeros((3, *self._tiles.shape))
         self._is_possible = np.ones(self._tiles.shape, bool)
-        self._live = np.zeros((LONG_SEGMENT, *self._tiles.shape))  # the words in use, by layers from the end
+        self._live = np.zeros((longest, *self._tiles.shape))  # the words in use, by layers from the end
         self._held: dict[Storage, tuple[slice, np.ndarray]] = {}
         self._loads: dict[FeatureMap, np.ndarray] = {}
         self._loaded, self._stored = np.zeros((2, *self._tiles.shape))
@@ -188,10 +189,15 @@ class Planner:
         may_be_long = (len(self.layers) - stop) % ceil_div(len(self.layers), MOST_LONG_ENDS) == 0
         # Wherever a segment starts, the maps that are alive there go through DDR.
         spill = self.config.buffer_words / self.words_per_clock
-        draft, least, plan = _Draft(self, stop), inf, None
-        for start in range(stop - 1, -1, -1)[: LONG_SEGMENT if may_be_long else SHORT_SEGMENT]:
-            if self.layers[start].is_sliced:
+        longest = stop if stop == len(self.layers) else LONG_SEGMENT if may_be_long else SHORT_SEGMENT
+        draft, least, plan = _Draft(self, stop, longest), inf, None
+        from_memory: set[FeatureMap] = set()  # weights that an earlier segment must store
+        for start in range(stop - 1, -1, -1)[:longest]:
+            layer = self.layers[start].layer
+            if self.layers[start].is_sliced or layer.result in from_memory:
                 break
+            if layer.weights and layer.weights.is_loaded:
+                from_memory.add(layer.weights.map)
             clocks = draft.prepend()
             down, across = np.unravel_index(clocks.argmin(), clocks.shape)
             own = clocks[down, across]

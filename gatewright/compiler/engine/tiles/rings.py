@@ -1,5 +1,7 @@
 """The weights, settings and tables beside the array are rings, in which the oldest give way first."""
 
+from collections.abc import Hashable
+
 from gatewright.compiler.engine.hardware import isa
 from gatewright.compiler.engine.hardware.config import EngineConfig
 from gatewright.compiler.engine.hardware.isa import CopyTarget
@@ -8,13 +10,13 @@ from gatewright.compiler.engine.hardware.isa import CopyTarget
 class Ring:
     def __init__(self, words: int) -> None:
         self._words, self._next = words, 0
-        self._held: dict[bytes, range] = {}
+        self._held: dict[Hashable, range] = {}
 
     def find(self, data: bytes) -> range | None:
         """Where the same constants still stand from an earlier use."""
         return self._held.get(data)
 
-    def place(self, data: bytes, words: int) -> range:
+    def place(self, data: Hashable, words: int) -> range:
         start = self._next if self._next + words <= self._words else 0
         self._next = start + words
         self._held = {

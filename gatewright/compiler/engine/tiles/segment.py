@@ -28,6 +28,10 @@ class Splits:
         starts = self._indices * size // self._wholes
         return np.array([starts, np.maximum((self._indices + 1) * size // self._wholes, starts + 1)])
 
+    def wholes(self, size: int) -> np.ndarray:
+        """As `spans`, where each part takes everything."""
+        return np.outer([0, size], np.ones_like(self._indices))
+
     def total(self, values: np.ndarray) -> np.ndarray:
         return np.add.reduceat(values, self._starts)
 
@@ -120,6 +124,9 @@ class Segment:
         if layer.operand:
             one_pixel = Area(*(splits.spans(1) for splits in self.grid))
             self._read(layer.operand, one_pixel if layer.broadcasts else area, 1)
+        if layer.weights and not layer.weights.is_loaded:
+            whole = Area(*map(Splits.wholes, self.grid, layer.weights.map.size, strict=True))
+            self._read(layer.weights.map.view(), whole, 0)
 
     def _read(self, view: MapView, area: Area, streamed_blocks: int) -> None:
         for each in view.maps:

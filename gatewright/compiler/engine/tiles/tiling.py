@@ -9,7 +9,7 @@ from gatewright.compiler.engine.hardware.config import EngineConfig
 from gatewright.compiler.engine.hardware.isa import CopyTarget
 from gatewright.compiler.engine.layers.axes import Phase
 from gatewright.compiler.engine.layers.chunks import Chunk, LayerChunks
-from gatewright.compiler.engine.layers.layer import Layer
+from gatewright.compiler.engine.layers.layer import ComputedWeights, Layer
 from gatewright.compiler.engine.layers.maps import FeatureMap, MapView, Storage, overlap
 from gatewright.compiler.engine.tiles.ir import (
     ONE,
@@ -19,6 +19,7 @@ from gatewright.compiler.engine.tiles.ir import (
     Copy,
     LoadConstant,
     LoadMap,
+    LoadWeights,
     Region,
     Slots,
     Store,
@@ -92,6 +93,8 @@ class _TileWriter:
                 constants = {
                     target: self._constant(layer, target, data) for target, data in chunk.constants.items()
                 }
+                if layer.weights:
+                    constants[CopyTarget.WEIGHTS] = self._computed_weights(layer, layer.weights, chunk)
                 # So that the array starts on the first rows that arrive, and few are stored after it.
                 in_strips = (
                     chunk is found[0] and any(each in self._segment.loaded for each in layer.source.maps)
@@ -151,6 +154,19 @@ class _TileWriter:
                     Copy(layer, staging, Slots(target, piece)),
                 ]
         return Slots(target, words)
+
+    def _computed_weights(self, layer: Layer, weights: ComputedWeights, chunk: Chunk) -> Slots:
+        runs, source = chunk.weight_runs(weights.transposes), weights.map
+        words = self._rings[CopyTarget.WEIGHTS].place(chunk, len(runs) * len(runs[0][1]))
+        for index, (block, pixels) in enumerate(runs):
+            slots = Slots(CopyTarget.WEIGHTS, words[index * len(pixels) :][: len(pixels)])
+            if weights.is_loaded:
+                self._ops.append(LoadWeights(layer, source, block, pixels.start, slots))
+            else:
+                region = Region(range(block, block + 1), *map(range, source.size))
+                staging = self._read(layer, source.view(), region)
+                self._ops.append(Copy(layer, staging, slots, pixels.start))
+        return Slots(CopyTarget.WEIGHTS, words)
 
     def _compute(
         self,

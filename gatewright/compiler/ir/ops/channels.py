@@ -1,4 +1,4 @@
-"""Ops that only rearrange channels."""
+"""Ops that only rearrange channels, or give a frame another shape."""
 
 from dataclasses import dataclass
 
@@ -17,6 +17,7 @@ class Concat(Op, traits=Trait.MOVES_DATA | Trait.CHEAP_ON_HOST):
     def infer(self) -> Tensor:
         first = self.inputs[0]
         self.require(all(t.shape[:2] == first.shape[:2] for t in self.inputs), "its inputs differ in size")
+        self.require(all(t.is_wide == first.is_wide for t in self.inputs), "only some inputs have 16 bits")
         channels = sum(tensor.channels for tensor in self.inputs)
         widest = max(self.inputs, key=lambda tensor: tensor.bits)
         return Tensor(self.name, first.height, first.width, channels, widest.type)
@@ -56,3 +57,15 @@ class Flatten(Op, traits=Trait.MOVES_DATA | Trait.CHEAP_ON_HOST | Trait.WHOLE_FR
     def to_onnx(self, onnx: OnnxBuilder) -> str:
         channels_last = onnx.node("Transpose", self.inputs[0].name, perm=(0, 2, 3, 1))
         return onnx.node("Reshape", channels_last, int64s(1, -1, 1, 1))
+
+
+@dataclass(frozen=True, eq=False)
+class JoinRows(Op, traits=Trait.MOVES_DATA | Trait.CHEAP_ON_HOST | Trait.WHOLE_FRAME):
+    """The frame as one row, as a transformer's patches become a sequence."""
+
+    def infer(self) -> Tensor:
+        (source,) = self.inputs
+        return Tensor(self.name, 1, source.pixels, source.channels, source.type)
+
+    def to_onnx(self, onnx: OnnxBuilder) -> str:
+        return onnx.node("Reshape", self.inputs[0].name, int64s(1, self.output.channels, 1, -1))

@@ -1,11 +1,11 @@
 """Convolution, which also carries Gemm, MatMul, transposed convolution and average pools."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from gatewright.compiler.ir.onnx_builder import OnnxBuilder, per_channel
+from gatewright.compiler.ir.onnx_builder import OnnxBuilder, by_bytes, per_channel
 from gatewright.compiler.ir.ops.requantize import Accumulating, is_integer_array
 from gatewright.compiler.ir.ops.window import Window
 from gatewright.compiler.ir.traits import Trait
@@ -19,7 +19,7 @@ WEIGHT_ZERO = 128
 class Conv(Accumulating, traits=Trait.ARITHMETIC):
     """accumulator = sum of weights * (code - input_zero). The border is padded with `input_zero`.
 
-    `weights` is [outputs, inputs / groups, rows, columns], from -128 to 127.
+    `weights` is [outputs, inputs / groups, rows, columns], from -128 to 127. On 16-bit codes none is -128.
     """
 
     weights: np.ndarray
@@ -64,6 +64,7 @@ class Conv(Accumulating, traits=Trait.ARITHMETIC):
         (source,) = self.inputs
         outputs, group_inputs, *kernel = self.weights.shape
         self.require(self.weights.dtype == np.int8, "needs int8 weights")
+        self.require(not source.is_wide or self.weights.min() > -128, "weighs 16-bit codes by -128")
         self.require(tuple(kernel) == self.window.kernel, "its weights do not match its window")
         self.require(group_inputs * self.groups == source.channels, "its weights do not match its input")
         self.require(outputs % self.groups == 0, "its groups do not divide its outputs")
@@ -81,9 +82,15 @@ class Conv(Accumulating, traits=Trait.ARITHMETIC):
         return low + offset, high + offset
 
     def accumulator_to_onnx(self, onnx: OnnxBuilder) -> str:
-        plain = onnx.node(
+        padded = self.window.pad(onnx, self.inputs[0], self.input_zero)
+        convolved = partial(self._convolved, onnx)
+        plain = by_bytes(onnx, padded, convolved) if self.inputs[0].is_wide else convolved(padded)
+        return onnx.node("Add", plain, per_channel(self.zero_offset())) if self.input_zero.any() else plain
+
+    def _convolved(self, onnx: OnnxBuilder, codes: str) -> str:
+        return onnx.node(
             "ConvInteger",
-            self.window.pad(onnx, self.inputs[0], self.input_zero),
+            codes,
             (self.weights.astype(np.int16) + WEIGHT_ZERO).astype(np.uint8),
             np.uint8(0),
             np.uint8(WEIGHT_ZERO),
@@ -92,4 +99,3 @@ class Conv(Accumulating, traits=Trait.ARITHMETIC):
             strides=self.window.strides,
             dilations=self.window.dilations,
         )
-        return onnx.node("Add", plain, per_channel(self.zero_offset())) if self.input_zero.any() else plain

@@ -6,8 +6,9 @@ from functools import reduce
 
 import numpy as np
 
+from gatewright.compiler.ir.graph import Tensor
 from gatewright.compiler.ir.onnx_builder import OnnxBuilder, per_channel
-from gatewright.compiler.ir.ops.requantize import Accumulating, is_integer_array
+from gatewright.compiler.ir.ops.requantize import Accumulating, Requantize, is_integer_array
 from gatewright.compiler.ir.traits import Trait
 
 
@@ -32,6 +33,20 @@ class Add(Elementwise, traits=Trait.ARITHMETIC | Trait.MIXES_VALUES):
     """
 
     weights: np.ndarray
+
+    @staticmethod
+    def upper_byte(name: str, source: Tensor) -> Add:
+        """Of 16-bit codes."""
+        ones = np.ones(source.channels, np.int64)
+        return Add(name, (source,), Requantize(-128 * ones, ones, 8, 0 * ones), ones[None])
+
+    @property
+    def is_upper_byte(self) -> bool:
+        own, wanted = vars(self.requantize), vars(Add.upper_byte(self.name, self.inputs[0]).requantize)
+        is_alike = all(np.array_equal(own[key], value) for key, value in wanted.items())
+        return (
+            is_alike and len(self.inputs) == 1 and self.inputs[0].is_wide and bool((self.weights == 1).all())
+        )
 
     def output_shape(self) -> tuple[int, int, int]:
         shape = self.broadcast_shape()
@@ -61,6 +76,7 @@ class Mul(Elementwise, traits=Trait.ARITHMETIC | Trait.MIXES_VALUES | Trait.MULT
     def output_shape(self) -> tuple[int, int, int]:
         shape = self.broadcast_shape()
         self.require(len(self.inputs) == 2, "needs two inputs")
+        self.require(not any(tensor.is_wide for tensor in self.inputs), "takes codes of at most 8 bits")
         self.require(is_integer_array(self.input_zeros, 2, shape[2]), "needs [2, channels] zeros")
         return shape
 

@@ -27,6 +27,10 @@ class Im2col(Op, traits=Trait.MOVES_DATA | Trait.CHEAP_ON_HOST):
         return Tensor(self.name, *self.window.output_size(self), channels, source.type)
 
     def to_onnx(self, onnx: OnnxBuilder) -> str:
+        return onnx.node("Concat", *self.taps(onnx), axis=1)
+
+    def taps(self, onnx: OnnxBuilder) -> list[str]:
+        """For each place in the window, the map of the pixels that pass under it."""
         window = self.window
         padded = window.pad(onnx, self.inputs[0], self.fill)
         taps = []
@@ -34,4 +38,4 @@ class Im2col(Op, traits=Trait.MOVES_DATA | Trait.CHEAP_ON_HOST):
             before = [tap[axis] * window.dilations[axis] for axis in (0, 1)]
             after = [window.span(axis) - 1 - before[axis] for axis in (0, 1)]
             taps.append(slice_pixels(onnx, padded, before, after, window.strides))
-        return onnx.node("Concat", *taps, axis=1)
+        return taps

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gatewright.compiler.ir.graph import WIDEST_CODE, Op, Tensor
+from gatewright.compiler.ir.graph import Op, Tensor
 from gatewright.compiler.ir.onnx_builder import OnnxBuilder, per_channel
-from gatewright.element_type import ElementType
+from gatewright.element_type import UINT8, UINT16, ElementType
 
 INT32_LIMIT = 2**31
 MAX_SHIFT = 56
@@ -19,6 +19,9 @@ class Requantize:
 
     The arrays have one integer per channel. A negative sum takes `negative_multiplier` where there is one,
     which makes LeakyRelu and PRelu. Ties round up, or to even before `zero` is added.
+
+    A code of 16 bits is rounded down and clipped to all of 0..65535, and its `zero` is a multiple of 256.
+    The engine can then make each of its bytes with the arithmetic that it has for one.
     """
 
     bias: np.ndarray
@@ -33,6 +36,15 @@ class Requantize:
     @property
     def type(self) -> ElementType:
         return ElementType.holding(self.low, self.high)
+
+    @property
+    def is_wide(self) -> bool:
+        return self.high > UINT8.high
+
+    @property
+    def half(self) -> int:
+        """What rounding adds to the product."""
+        return 0 if self.is_wide else 1 << self.shift >> 1
 
     def largest_product(self, low: np.ndarray, high: np.ndarray) -> int:
         """A bound on |sum * multiplier| for accumulators from `low` to `high`."""
@@ -56,7 +68,7 @@ class Requantize:
             odd = onnx.node("Mod", onnx.node("Div", lifted, wide(step)), wide(2))
             lifted = onnx.node("Add", onnx.node("Add", lifted, odd), wide(step // 2 - 1))
         else:
-            lifted = onnx.node("Add", product, wide(lift * step + step // 2))
+            lifted = onnx.node("Add", product, wide(lift * step + self.half))
         rounded = onnx.node("Add", onnx.node("Div", lifted, wide(step)), per_channel(self.zero - lift, wide))
         if lift >= INT32_LIMIT // 2:  # The cast would wrap around.
             for beyond, end in (("Less", wide(self.low)), ("Greater", wide(self.high))):
@@ -94,10 +106,14 @@ class Accumulating(Op, ABC):
         scaling = self.requantize
         for values in (scaling.bias, scaling.multiplier, scaling.zero, scaling.negative_multiplier):
             self.require(values is None or is_integer_array(values, channels), "needs one int64 per channel")
-        self.require(
-            0 <= scaling.low <= scaling.high <= WIDEST_CODE.high, f"clips outside 0..{WIDEST_CODE.high}"
-        )
-        self.require(0 <= scaling.shift <= MAX_SHIFT, f"shifts by more than {MAX_SHIFT} bits")
+        self.require(0 <= scaling.low <= scaling.high, "clips to no codes")
+        if scaling.is_wide:
+            self.require(
+                (scaling.low, scaling.high) == (0, UINT16.high), "clips outside 0..255, and not to 16 bits"
+            )
+            self.require(not (scaling.ties_to_even or (scaling.zero % 256).any()), "cannot round 16 bits so")
+        most_shift = MAX_SHIFT - 8 * scaling.is_wide
+        self.require(0 <= scaling.shift <= most_shift, f"shifts by more than {most_shift} bits")
         low, high = self.accumulator_range()
         reach = max(np.abs(values).max() for values in (low, high, low + scaling.bias, high + scaling.bias))
         self.require(max(reach, np.abs(scaling.bias).max()) < INT32_LIMIT, "its sum can overflow 32 bits")

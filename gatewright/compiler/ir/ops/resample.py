@@ -49,6 +49,7 @@ class Resample(Accumulating, traits=Trait.ARITHMETIC | Trait.MIXES_VALUES):
 
     def output_shape(self) -> tuple[int, int, int]:
         (source,) = self.inputs
+        self.require(not (source.is_wide and self.rows and self.columns), "takes 16 bits along one axis only")
         sizes = [source.height, source.width]
         for axis, taps in enumerate((self.rows, self.columns)):
             if taps is not None:

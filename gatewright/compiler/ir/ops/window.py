@@ -1,6 +1,8 @@
 """The sliding window that convolution, pooling and patch extraction share."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -28,6 +30,23 @@ class Window:
         """The windows along an axis of `size` pixels."""
         return (size + self.pads[axis] + self.pads[axis + 2] - self.span(axis)) // self.strides[axis] + 1
 
+    def one_axis(self, axis: int) -> Window:
+        """The part of it that lies along the rows or the columns."""
+
+        def only(pair: tuple[int, ...], other: int) -> tuple[int, int]:
+            return (pair[0], other) if axis == 0 else (other, pair[1])
+
+        pads = only(self.pads[:2], 0) + only(self.pads[2:], 0)
+        return Window(only(self.kernel, 1), only(self.strides, 1), only(self.dilations, 1), pads)
+
+    def each_tap(self) -> Iterator[Window]:
+        """Windows of one pixel, each of which sees what one of its taps does."""
+        top, left, bottom, right = self.pads
+        rows, columns = (range(0, self.span(axis), self.dilations[axis]) for axis in (0, 1))
+        for row, column in product(rows, columns):
+            pads = top - row, left - column, bottom - rows[-1] + row, right - columns[-1] + column
+            yield Window(strides=self.strides, pads=pads)
+
     def output_size(self, op: Op) -> tuple[int, int]:
         """The height and width that the window makes of `op`'s input."""
         op.require(min(self.kernel + self.strides + self.dilations) >= 1, "has an empty window")
@@ -41,7 +60,7 @@ class Window:
         grow = [max(pad, 0) for pad in self.pads]
         if any(grow):
             amounts = int64s(0, 0, grow[0], grow[1], 0, 0, grow[2], grow[3])
-            if (fill == fill[0]).all():
+            if (fill == fill[0]).all() and not source.is_wide:  # onnxruntime pads no uint16
                 codes = onnx.node("Pad", codes, amounts, dtype.type(fill[0]))
             else:
                 centred = onnx.node("Sub", onnx.cast(codes, np.int32), per_channel(fill))

@@ -10,13 +10,13 @@ from gatewright.compiler.datapath import Datapath, Signal, Sum
 from gatewright.compiler.datapath.builder import Table
 from gatewright.compiler.datapath.multiply import multiply
 from gatewright.compiler.datapath.requantizer import as_signal, requantize
-from gatewright.compiler.ir.ops import Add, Lookup, Mul
+from gatewright.compiler.ir.ops import Add, Constant, Lookup, Mul
 from gatewright.compiler.stream.body import Body
 from gatewright.compiler.stream.kernel import Feed, Stream
 from gatewright.compiler.stream.lowering.context import Context, chunks, implementations
 from gatewright.compiler.stream.lowering.layout import repeat
 from gatewright.compiler.stream.pipeline import Pipeline
-from gatewright.compiler.stream.semantics import Combination, Entries
+from gatewright.compiler.stream.semantics import Combination, Constants, Entries
 
 
 @implementations.register
@@ -43,6 +43,26 @@ def _(op: Lookup, feeds: Sequence[Feed], context: Context) -> Iterator[Feed]:
         return Pipeline(
             [feed], replace(feed.stream, bits=op.output.bits), context.target, "table", build
         ).feed
+
+    return context.narrowest(feeds, context.beat_sizes(feeds[0].stream, feeds[0].stream.rows), way)
+
+
+@implementations.register
+def _(op: Constant, feeds: Sequence[Feed], context: Context) -> Iterator[Feed]:
+    def way(size: int) -> Feed:
+        feed = context.convert_width(feeds[0], size)
+        output, rows = replace(feed.stream, bits=op.output.bits), op.values.reshape(len(op.values), -1)
+        values = np.pad(rows, ((0, 0), (0, -rows.shape[1] % size))).reshape(-1, size)
+
+        def build(body: Body, beats: list[list[Value]]) -> list[Value]:
+            compute = body.compute()
+            path, beat = compute.path, compute.counter("beat", "reserved", len(values))
+            codes = [as_signal(path, path.read(Table(beat, column), name="code")) for column in values.T]
+            return [
+                resized(value, output.bits) for value in compute.finish("codes", codes, Constants(values))
+            ]
+
+        return Pipeline([feed], output, context.target, "constant", build, knows_height=True).feed
 
     return context.narrowest(feeds, context.beat_sizes(feeds[0].stream, feeds[0].stream.rows), way)
 

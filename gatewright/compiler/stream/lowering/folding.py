@@ -97,7 +97,7 @@ class Folding:
             low, high = (bound - op.zero_offset() for bound in op.accumulator_range())
             for output, partial in enumerate(sums):
                 own = channels[:, output]
-                sums[output] = _accumulate(
+                sums[output] = accumulate(
                     path, partial, strobes, fold, int(low[own].min()), int(high[own].max())
                 )
         address = compute.counter("channel", "reserved", len(channels))
@@ -122,7 +122,7 @@ class Folding:
         return f"unrolled, {self.dsp_share:.0%} on DSPs"
 
 
-def _accumulate(
+def accumulate(
     path: Datapath, partial: Sum, strobes: tuple[Signal, Signal], fold: Fold, low: int, high: int
 ) -> Sum:
     """The sum over a fold's rounds. `low` and `high` bound it, and constants stay outside."""

@@ -7,13 +7,23 @@ from fractions import Fraction
 import numpy as np
 
 from gatewright.compiler.codegen.verilog import Value, resized
-from gatewright.compiler.ir.ops import Concat, DepthToSpace, Flatten, Im2col, SelectChannels, Upsample
+from gatewright.compiler.ir.ops import (
+    Concat,
+    DepthToSpace,
+    Flatten,
+    Im2col,
+    JoinRows,
+    SelectChannels,
+    Upsample,
+)
 from gatewright.compiler.stream.body import Body
 from gatewright.compiler.stream.kernel import Feed, Stream
 from gatewright.compiler.stream.lowering.context import Context, chunks, implementations
 from gatewright.compiler.stream.lowering.windows import im2col
 from gatewright.compiler.stream.movers import Interleave, Repeat
 from gatewright.compiler.stream.pipeline import Pipeline
+
+LONG_PIXEL = 256  # channels
 
 
 def repeat(feed: Feed, output: Stream, item_beats: int, counts: int | np.ndarray, context: Context) -> Feed:
@@ -54,9 +64,11 @@ def _(op: SelectChannels, feeds: Sequence[Feed], context: Context) -> Iterator[F
 
 
 @implementations.register
-def _(op: Flatten, feeds: Sequence[Feed], context: Context) -> Iterator[Feed]:
+def _(op: Flatten | JoinRows, feeds: Sequence[Feed], context: Context) -> Iterator[Feed]:
     source = feeds[0].stream
-    vector = replace(source, rows=1, width=1, channels=op.output.channels, row_scale=Fraction(0))
+    vector = replace(
+        source, rows=1, width=op.output.width, channels=op.output.channels, row_scale=Fraction(0)
+    )
     # A row must not end in a short beat.
     sizes = {*context.beat_sizes(source, source.rows), source.width * source.channels}
     whole = sorted(size for size in sizes if source.width * source.channels % size == 0)
@@ -112,6 +124,13 @@ def _(op: DepthToSpace, feeds: Sequence[Feed], context: Context) -> Iterator[Fee
         output = replace(_wider(_taller(phases[0].stream, rows), columns), channels=op.output.channels)
         return Interleave(phases, output, context.target).feed if rows > 1 else phases[0].view(output)
 
+    if rows == 1 and source.channels > LONG_PIXEL:
+        # The values are in order already, so a long pixel need not be held whole.
+        wider = replace(_wider(source, columns), channels=op.output.channels)
+        sizes = [size for size in context.beat_sizes(wider, wider.rows) if source.channels % size == 0]
+        return context.narrowest(
+            feeds, sizes, lambda size: context.convert_width(feeds[0], size).view(replace(wider, beat=size))
+        )
     return context.narrowest(feeds, context.beat_sizes(source, source.rows * rows, whole_pixels=True), way)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from gatewright.compiler.codegen.verilog import Value
 from gatewright.compiler.datapath import Sum, Term
 from gatewright.compiler.datapath.requantizer import as_signal, requantize
-from gatewright.compiler.ir.ops import GlobalMax, GlobalSum, MaxPool
+from gatewright.compiler.ir.ops import ChannelMax, GlobalMax, GlobalSum, MaxPool
 from gatewright.compiler.stream.body import Body
 from gatewright.compiler.stream.controllers import Fold, SlidingWindow
 from gatewright.compiler.stream.kernel import Feed
@@ -64,6 +64,25 @@ def _maxima(body: Body, name: str, lanes: Sequence[Sequence[Sequence[Value]]]) -
 
 
 @implementations.register
+def _(op: ChannelMax, feeds: Sequence[Feed], context: Context) -> Iterator[Feed]:
+    source = feeds[0].stream
+
+    def way(size: int) -> Feed:
+        feed = context.convert_width(feeds[0], size)
+        output = replace(feed.stream, channels=op.output.channels, beat=size // op.size)
+
+        def build(body: Body, beats: list[list[Value]]) -> list[Value]:
+            return _maxima(
+                body, "math", [[[value] for value in run] for run in chunks(beats[0], output.beat)]
+            )
+
+        return Pipeline([feed], output, context.target, "channel max", build).feed
+
+    sizes = context.beat_sizes(source, source.rows)
+    return context.narrowest(feeds, [size for size in sizes if size % op.size == 0], way)
+
+
+@implementations.register
 def _(op: GlobalSum | GlobalMax, feeds: Sequence[Feed], context: Context) -> Iterator[Feed]:
     sizes = context.beat_sizes(feeds[0].stream, feeds[0].stream.rows)
     return context.narrowest(
@@ -73,7 +92,9 @@ def _(op: GlobalSum | GlobalMax, feeds: Sequence[Feed], context: Context) -> Ite
 
 def _global_pool(op: GlobalSum | GlobalMax, feed: Feed, context: Context) -> Feed:
     source = feed.stream
-    fold = Fold(inner=source.pixel_beats, outer=source.beats() // source.pixel_beats, hold=False)
+    fold = Fold(
+        inner=source.pixel_beats, outer=source.beats() // source.pixel_beats, hold=False, sums_frame=True
+    )
     # This window only blanks the lanes past the end of a row.
     blank = SlidingWindow(False, source.lanes, 1, source.width, source.row_beats, source.lanes, 0, 1, False)
     sliding_windows = [blank] if source.width % source.lanes else []

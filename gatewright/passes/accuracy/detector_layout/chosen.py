@@ -11,6 +11,7 @@ import onnx
 from numpy.lib.stride_tricks import sliding_window_view
 from onnx import helper
 
+from gatewright.compiler.ir.onnx_builder import unique_name
 from gatewright.compiler.ir.reference import Session
 from gatewright.errors import GatewrightError
 from gatewright.passes.model import protos
@@ -67,7 +68,7 @@ def _last_sigmoids(graph: OnnxGraph) -> dict[int, tuple[str, tuple[int, ...]]]:
     """By the position of each that feeds no layer: a fresh name for its input, and that input's shape."""
     inner = graph.upstream(node.output[0] for node in graph.nodes if node.op_type in LEARNT_OPS)
     return {
-        position: (protos.unique_name("logits", names), shape)
+        position: (unique_name("logits", names), shape)
         for names in [graph.names]
         for position, node in enumerate(graph.nodes)
         if node.op_type == "Sigmoid" and position not in inner and (shape := graph.shape(node.input[0]))
