@@ -89,9 +89,11 @@ def _manifest(design: "Design") -> "Manifest":
 
 
 def _accuracy(manifest: "Manifest") -> list[str]:
-    from gatewright.report.accuracy import summary
+    from gatewright.report.accuracy import summary, wide_tensors
 
-    return [summary(manifest.accuracy)] if manifest.accuracy else []
+    if not (accuracy := manifest.accuracy):
+        return []
+    return [summary(accuracy), wide_tensors(accuracy)] if accuracy.wide else [summary(accuracy)]
 
 
 def compiled(design: "Design") -> str:

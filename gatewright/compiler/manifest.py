@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from gatewright.compiler.ir.graph import Tensor
+from gatewright.compiler.ir.graph import Graph, Tensor
 from gatewright.compiler.ir.lowered import Lowered, ModelPort
 from gatewright.compiler.targets.boards import Board
 from gatewright.driver.manifest import AccuracyEntry, BareCore, Macs
@@ -61,6 +61,22 @@ def _accuracy(lowered: Lowered) -> AccuracyEntry | None:
     if not (found := lowered.accuracy):
         return None
     losses = list(map(asdict, found.losses))
+    wide = [tensor.name for tensor in lowered.graph.tensors() if tensor.is_wide]
     return AccuracyEntry(
-        found.decibels, found.outputs, found.samples, str(found.basis), losses, list(lowered.split)
+        found.decibels,
+        found.outputs,
+        found.samples,
+        str(found.basis),
+        losses,
+        list(lowered.split),
+        wide,
+        _wide_cost(lowered.graph) if wide else {},
     )
+
+
+def _wide_cost(graph: Graph) -> dict[str, float]:
+    """Beside the same ops on bytes. An engine multiplies once for each byte of an input and of a result."""
+    macs = sum(op.macs * op.inputs[0].type.bytes * op.output.type.bytes for op in graph.ops)
+    tensors = list(graph.tensors())
+    size = sum(tensor.size * tensor.type.bytes for tensor in tensors) / sum(tensor.size for tensor in tensors)
+    return {"macs": round(macs / graph.macs - 1, 3) if graph.macs else 0, "bytes": round(size - 1, 3)}

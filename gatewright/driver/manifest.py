@@ -175,6 +175,9 @@ class AccuracyEntry:
     basis: str
     losses: list[dict[str, Any]]
     split: list[str]
+    # The tensors of 16 bits, and the shares by which they add to the `macs` of bytes and to the maps' `bytes`
+    wide: list[str] = field(default_factory=list)
+    wide_cost: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

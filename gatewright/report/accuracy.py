@@ -7,6 +7,8 @@ from gatewright.compiler.ir.lowered import describe_samples
 from gatewright.driver.manifest import AccuracyEntry
 from gatewright.passes.accuracy.figure import EXACT_DB
 
+MOST_NAMED = 6
+
 
 def summary(accuracy: AccuracyEntry) -> str:
     decibels, samples = (
@@ -15,6 +17,15 @@ def summary(accuracy: AccuracyEntry) -> str:
     )
     figure = "no difference" if decibels >= EXACT_DB else f"{decibels:.1f} dB of signal to error"
     return f"Against the source model: {figure}, on {samples}."
+
+
+def wide_tensors(accuracy: AccuracyEntry) -> str:
+    names, cost = accuracy.wide, accuracy.wide_cost
+    more = f", and {len(names) - MOST_NAMED} more that the manifest names" * (len(names) > MOST_NAMED)
+    return (
+        f"These tensors have 16 bits: {', '.join(map(repr, names[:MOST_NAMED]))}{more}. "
+        f"That adds {cost['macs']:.0%} to the multiplications and {cost['bytes']:.0%} to the bytes of the maps."
+    )
 
 
 def scores(evaluation: Mapping[str, Any]) -> str:

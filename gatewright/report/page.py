@@ -16,7 +16,7 @@ from gatewright.driver.manifest import Manifest
 from gatewright.errors import GatewrightError
 from gatewright.files import replacing
 from gatewright.progress import Progress
-from gatewright.report.accuracy import scores, summary
+from gatewright.report.accuracy import scores, summary, wide_tensors
 from gatewright.report.names import short_names
 from gatewright.report.rows import bottleneck, edges_of, rows_of
 from gatewright.runtime.cache import cache_root
@@ -33,7 +33,12 @@ def environment() -> Environment:
     )
     jinja.filters["count"] = lambda value: f"{round(value):,}"
     jinja.globals["resources"] = RESOURCE_NAMES
-    jinja.globals |= {"summary": summary, "scores": scores, "bytes_read": bytes_read}
+    jinja.globals |= {
+        "summary": summary,
+        "wide_tensors": wide_tensors,
+        "scores": scores,
+        "bytes_read": bytes_read,
+    }
     return jinja
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from gatewright.compiler.engine.design import EngineDesign
 from gatewright.compiler.engine.hardware.rtl import masters
+from gatewright.compiler.engine.layers.maps import FeatureMap
 from gatewright.compiler.engine.program.profile import estimated_clocks, traffic
 from gatewright.compiler.ir.lowered import Lowered, ModelPort
 from gatewright.compiler.manifest import describe_error, describe_model, describe_port, describe_tensor

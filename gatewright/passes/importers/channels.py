@@ -17,7 +17,8 @@ from gatewright.passes.importers.view import MIXES_PIXELS, View
 
 @imports("Concat")
 def concat(importer: Importer, node: SourceNode) -> View:
-    """Along the channels or a new axis, or ahead of a Conv or Gemm along rows or columns and with constants."""
+    """Along the channels or a new axis. Ahead of a Conv or Gemm, also along rows or columns, and with
+    constants such as a class token."""
     axis = node.attribute("axis") % len(importer.shape(node.outputs[0]))
     if len(node.variables) < len(node.inputs):
         return _with_constants(importer, node, axis)
@@ -38,7 +39,7 @@ def concat(importer: Importer, node: SourceNode) -> View:
 
 
 def _with_constants(importer: Importer, node: SourceNode, axis: int) -> View:
-    """As a class token is joined to the patches. The maps get zeros around them, and the constants are added."""
+    """The maps get zeros around them, and the constants are added."""
     importer.require_layer_after()
     shape, placed, constants = importer.shape(node.outputs[0]), [], []
     for index, name in enumerate(node.inputs):

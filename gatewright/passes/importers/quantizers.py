@@ -26,7 +26,7 @@ NARROWER = "quantize the model to at most 16 bits, or compile its float form"
 
 @imports("QuantizeLinear")
 def quantize(importer: Importer, node: SourceNode) -> View:
-    """To 16 bits or fewer, with one zero point. QLinear ops, QGemm and QONNX's Quant expand to this. Fused."""
+    """Up to 16 bits, with one zero point. QLinear ops, QGemm and QONNX's Quant expand to this. Fused."""
     view, (result,) = importer.view(node.inputs[0]), node.outputs
     scale, zero = _parameters(node, view)
     node.attribute("saturate")  # It concerns 8-bit floats only.

@@ -154,7 +154,13 @@ def _fit(
     def by_group(values: np.ndarray) -> np.ndarray:
         return values.reshape(layer.groups, len(values) // layer.groups, -1)
 
-    real, codes = _patches(layer, state.real[layer.inputs[0]], state.codes[source.tensor], input_zero)
+    codes = state.codes[source.tensor]
+    real = (
+        state.real[layer.inputs[0]]
+        if state.undoes_errors and not layer.is_average
+        else source.encoding.decode(codes)
+    )
+    real, codes = _patches(layer, real, codes, input_zero)
     wanted = real @ by_group(layer.scaled_weights() / step.reshape(-1, 1, 1, 1)).mT.astype(np.float32)
     mean_code, mean_wanted = (
         values.mean(axis=1, keepdims=True, dtype=np.float64) for values in (codes, wanted)

@@ -30,6 +30,7 @@ MOST_GROWTH = 1.4  # of the multiply-accumulates, and of the values in all layer
 # The noise up to which a detector's ranges widen, after calibration with and without sure detections.
 NOISE_WITH_DETECTIONS, NOISE_WITHOUT = 10**-3.0, 10**-2.0
 FEWEST_DETECTIONS, RARE_LOGIT = 3, -2.0
+WIDENING_SAMPLES = 32  # where they are quick. A vector has one value of each channel, where a map has many.
 STAGES, MOST_HEADROOM = 4, 3.0
 
 
@@ -81,18 +82,11 @@ def _with_wide_tensors(plan: PrecisionPlan, exact_inputs: Collection[str]) -> Pr
     quiet = _quiet_tiles(plan, exact_inputs)
     if quiet:
         inputs = [data[quiet] for data in inputs]
-    probe = Sensitivity(graph, plan.encodings, inputs, plan.network.opset, keeps_mean=True)
+    probe = Sensitivity(graph, plan.encodings, inputs, plan.network.opset, WIDENING_SAMPLES)
     wide = {tensor.name for tensor, encoding in plan.encodings.items() if encoding.is_wide}
     names = [name for name in probe.tensors if name not in wide and name not in exact_inputs]
     least = 0 if is_composed or quiet else widening.RUINOUS
-    w = widening.worth_widening(graph, probe, names, least)
-    print(
-        len(w),
-        sorted(w)[:60:6],
-        round(10 * np.log10(probe.noise(names) + 1e-20), 1),
-        round(10 * np.log10(probe.noise(set(names) - w) + 1e-20), 1),
-    )
-    return plan.widened(w)
+    return plan.widened(widening.worth_widening(graph, probe, names, least))
 
 
 def _quiet_tiles(plan: PrecisionPlan, exact_inputs: Collection[str]) -> list[int]:

@@ -68,13 +68,8 @@ def choose_ranges(
         activation = layer.activation if isinstance(layer, Scaled) else Activation()
         extremes = _extremes(calibration, tensor, bool(users(tensor)), tensor in normalised)
         if tensor in normalised and _is_rectified(layer, users(tensor)):
-            # A channel that is mostly silent detects something rare, which the samples may not have shown.
-            is_silent = (
-                np.quantile(
-                    calibration.highs[tensor.name], float(__import__("os").environ.get("SQ", 0.25)), axis=0
-                )
-                < 0
-            )
+            # A channel that is silent on some samples detects something, which none may have shown.
+            is_silent = calibration.highs[tensor.name].min(axis=0) < 0
             extremes.high[is_silent] = extremes.high[is_silent].clip(
                 np.quantile(extremes.high, LOUD_CHANNELS)
             )
@@ -108,14 +103,23 @@ def choose_ranges(
     return ranges
 
 
+def norms(graph: Graph) -> dict[Op, Op]:
+    """Each product with a function of a mean, as ends a LayerNorm, and that mean."""
+    producers = {layer.output: layer for layer in graph.ops}
+    return {
+        layer: mean
+        for layer in graph.ops
+        if isinstance(layer, Product)
+        for factor in map(producers.get, layer.inputs)
+        if isinstance(factor, Function) and is_mean(mean := producers.get(factor.inputs[0]))
+    }
+
+
 def after_norms(graph: Graph) -> set[Tensor]:
-    """All that follows a division by a mean, as in a LayerNorm. There no picture is far louder than others."""
-    found, producers = set[Tensor](), {layer.output: layer for layer in graph.ops}
+    """There, no picture is far louder than the others."""
+    found = {layer.output for layer in norms(graph)}
     for layer in graph.ops:
-        factors = map(producers.get, layer.inputs) if isinstance(layer, Product) else ()
-        means = (producers.get(each.inputs[0]) for each in factors if isinstance(each, Function))
-        if found.intersection(layer.inputs) or any(map(is_mean, means)):
-            found.add(layer.output)
+        found.update([layer.output] if found.intersection(layer.inputs) else [])
     return found
 
 

@@ -11,7 +11,7 @@ from gatewright.passes.model.protos import session_of
 from gatewright.passes.quantize.calibration import work_of
 from gatewright.passes.quantize.encoding import Encoding
 
-FEWEST_SAMPLES, MOST_SAMPLES, MOST_VECTORS, WORK = 2, 4, 32, 1e8
+FEWEST_SAMPLES, MOST_SAMPLES, WORK = 2, 4, 1e8
 
 
 class Sensitivity:
@@ -26,7 +26,7 @@ class Sensitivity:
         encodings: Mapping[Tensor, Encoding],
         inputs: Sequence[np.ndarray],
         opset: int,
-        keeps_mean: bool = False,
+        most_samples: int = MOST_SAMPLES,
     ) -> None:
         steps = {tensor.name: encoding.scale for tensor, encoding in encodings.items()}
         self._results = [tensor.name for tensor in last_sums(graph)]
@@ -48,15 +48,11 @@ class Sensitivity:
             if tensor.name in places:
                 switch = builder.node("Gather", self._switches, int64s(places[tensor.name]))
                 error = _rounding_error(
-                    builder, values, channel_constant(steps[tensor.name]), keeps_mean or tensor.pixels == 1
+                    builder, values, channel_constant(steps[tensor.name]), tensor.pixels == 1
                 )
                 values = builder.node("Add", values, builder.node("Mul", error, switch))
             builder.node("Identity", values, output=tensor.name)
-        # A vector is one value of each channel, where a map is many.
-        most = (
-            MOST_SAMPLES if not keeps_mean or all(each.pixels > 1 for each in graph.outputs) else MOST_VECTORS
-        )
-        count = int(np.clip(WORK / work_of(graph), FEWEST_SAMPLES, most))
+        count = int(np.clip(WORK / work_of(graph), FEWEST_SAMPLES, most_samples))
         self._feeds = [
             {fed[tensor]: data[[index]] for tensor, data in zip(graph.inputs, inputs, strict=True)}
             for index in np.unique(np.linspace(0, len(inputs[0]) - 1, count).astype(int))
@@ -66,7 +62,7 @@ class Sensitivity:
         self.exact = self._run(())  # by the names of `last_sums`
 
     def noise(self, rounded: Collection[str]) -> float:
-        """The power of the outputs' error when only these tensors are rounded, over that of their variation."""
+        """The power of the outputs' error with only these tensors rounded, over that of their variation."""
         error = signal = 0.0
         for exact, noisy in zip(self.exact.values(), self._run(rounded).values(), strict=True):
             if (count := exact[:, 0].size) > 1:
@@ -80,11 +76,11 @@ class Sensitivity:
         return {name: np.concatenate([result[name] for result in results]) for name in self._results}
 
 
-def _rounding_error(builder: OnnxBuilder, values: str, step: np.ndarray, keeps_mean: bool) -> str:
-    """In a convolutional network, the bias correction of the next layer removes its mean."""
+def _rounding_error(builder: OnnxBuilder, values: str, step: np.ndarray, is_vector: bool) -> str:
+    """A map's is without its mean, which the bias correction of the next layer removes."""
     rounded = builder.node("Mul", builder.node("Round", builder.node("Div", values, step)), step)
     error = builder.node("Sub", rounded, values)
-    return error if keeps_mean else builder.node("Sub", error, builder.node("GlobalAveragePool", error))
+    return error if is_vector else builder.node("Sub", error, builder.node("GlobalAveragePool", error))
 
 
 def last_sums(graph: Graph) -> list[Tensor]:

@@ -97,7 +97,7 @@ def choose_encodings(
 
 
 def _even_out(scale: np.ndarray, source: np.ndarray, matrix: np.ndarray, transposes: bool) -> None:
-    """Each product in a MatMul's sum must have the same worth. Where both factors can give way, they share."""
+    """Each product in a MatMul's sum must have the same worth. Both factors give way, if they can."""
     if transposes:
         worth = scale[source] * scale[matrix]
         coarser = np.sqrt(worth.max() / worth)

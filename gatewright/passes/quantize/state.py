@@ -12,6 +12,7 @@ from gatewright.compiler.ir.use_def import UseDef
 from gatewright.passes.partition.network import Network
 from gatewright.passes.quantize.encoding import Encoding, QuantizedTensor
 from gatewright.passes.quantize.execute import run_op
+from gatewright.passes.quantize.ranges import after_norms
 
 
 @dataclass
@@ -30,6 +31,15 @@ class State:
     @cached_property
     def uses(self) -> UseDef:
         return UseDef(self.network.graph)
+
+    @cached_property
+    def undoes_errors(self) -> bool:
+        """Whether a layer's fit may also undo the errors before it. That takes many independent pixels.
+
+        In a transformer, attention moves all tokens of a picture alike, so the fit would follow chance.
+        """
+        normalised = after_norms(self.network.graph)
+        return not any(isinstance(self.uses.producer(tensor), layers.MatMul) for tensor in normalised)
 
     def emit(self, op: Op, encoding: Encoding) -> QuantizedTensor:
         result = op.output

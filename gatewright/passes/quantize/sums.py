@@ -98,15 +98,19 @@ def add(
     tolerance = EXACT_TOLERANCE if activation.rounds else TOLERANCE
     is_wide = encoding.is_wide or any(term.tensor.is_wide for term in terms)
     unit = _wide_unit(ratios, reach > TOP_CODE, offset) if is_wide else np.ones(1)
+    # The engine's array adds such terms, a step for each byte of their weights.
+    in_bytes = not (is_wide or activation.rounds) and any(t.tensor.channels < len(offset) for t in terms)
+    unit = np.abs(ratios).max(axis=0).clip(2.0**-12) / 127 if in_bytes else unit
     while True:
         weights = np.rint(ratios / unit)
+        weights += is_wide & (weights % 256 == 128)  # Such a byte would cost the engine a second step.
         constant = offset + ((ratios - weights * unit) * pivots).sum(axis=0)
         whole = (constant + encoding.zero) / unit
         error = (np.abs(ratios - weights * unit) * reach).max() + (
             np.abs(whole - np.rint(whole)) * unit
         ).max()
         is_longest = max(np.abs(weights).max(), np.abs(whole).max() / 256) * 2 > LARGEST_WEIGHT
-        if is_wide or is_longest or error <= tolerance:
+        if is_wide or in_bytes or is_longest or error <= tolerance:
             break
         unit /= 2
     inputs = tuple(term.tensor for term in terms)

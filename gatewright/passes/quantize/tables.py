@@ -6,11 +6,12 @@ import numpy as np
 
 from gatewright.compiler.ir import layers, ops
 from gatewright.compiler.ir.layers import Activation
-from gatewright.passes.quantize.encoding import Encoding, QuantizedTensor
+from gatewright.compiler.ir.ops.matmul import MIDDLE
+from gatewright.passes.quantize.encoding import WIDE_TOP, Encoding, QuantizedTensor
 from gatewright.passes.quantize.execute import run_formula
 from gatewright.passes.quantize.products import whole_product
 from gatewright.passes.quantize.state import State, quantize_layer
-from gatewright.passes.quantize.sums import add
+from gatewright.passes.quantize.sums import add, converted
 from gatewright.passes.quantize.wide import both_bytes, is_wanted_whole, narrowed
 
 
@@ -28,7 +29,19 @@ def quantize_function(layer: layers.Function, state: State) -> QuantizedTensor:
         return _interpolated(state, layer, source, encoding)
     source = narrowed(state, source)
     codes = np.minimum(np.arange(source.tensor.max_code + 1), source.encoding.top)
-    return _table(state, layer.name, source, _values(state, layer, source.encoding, codes), encoding)
+    values = _values(state, layer, source.encoding, codes)
+    is_square = np.allclose(values, np.square(source.encoding.decode(codes)[:, 0]), atol=0)
+    if is_square and encoding.is_wide and not layer.rounding:
+        return _square(state, layer.name, source)
+    return _table(state, layer.name, source, values, encoding)
+
+
+def _square(state: State, name: str, source: QuantizedTensor) -> QuantizedTensor:
+    """Around one zero point, one table serves all channels, and 16 bits hold it exactly."""
+    centred = converted(state, source, Encoding.around_middle(*source.encoding.bounds))
+    scale = centred.encoding.scale
+    values = np.square(np.outer(scale, np.arange(256) - MIDDLE))
+    return _table(state, name, centred, values, Encoding(scale**2 / 4, 0 * scale, WIDE_TOP))
 
 
 def _values(state: State, layer: layers.Function, encoding: Encoding, codes: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from gatewright.compiler.ir.layers import Conv, Function, MatMul, Scaled, Sum, i
 from gatewright.compiler.ir.use_def import UseDef
 from gatewright.passes.partition.network import Network
 from gatewright.passes.quantize.encoding import Encoding
+from gatewright.passes.quantize.ranges import norms
 from gatewright.passes.quantize.readers import host_readers
 from gatewright.passes.quantize.sensitivity import Sensitivity
 from gatewright.passes.quantize.sharing import keeps_codes
@@ -17,11 +18,12 @@ STEEP_OPS = {"Log", "Reciprocal"}
 # Noise is a ratio of powers at the hardware's outputs.
 AMPLE, RUINOUS = 10**-3.0, 10**-1.5
 FEWEST_LANES, MACS_PER_VALUE, LATENCY, STEPS_BY_BYTES = 16, 64, 4096, 8
+SMALL_WORK = 2**25  # A network with less has time to spare.
 LEAST_SHARE, WORTH = 0.1, 3  # of the noise that is left, and of that share over its share of the work
 
 
 def always_wide(network: Network) -> set[str]:
-    """The probabilities of attention, and what the host takes the logarithm or the reciprocal of."""
+    """The probabilities of attention, the squares in a norm, and what the host takes the logarithm of."""
     uses = UseDef(network.graph)
     found = [
         source
@@ -30,6 +32,10 @@ def always_wide(network: Network) -> set[str]:
         for source in _sources(layer.inputs[0], uses)
         if isinstance(table := uses.producer(source), Function) and table.is_shared
     ]
+    for mean in norms(network.graph).values():
+        found += [
+            each for each in _sources(mean.inputs[0], uses) if isinstance(uses.producer(each), Function)
+        ]
     if any(node.op_type in STEEP_OPS for node in network.tail):
         for tensor, readers in host_readers(network).items():
             found += _sources(tensor, uses) if any(ops & STEEP_OPS for ops in readers) else []
@@ -49,7 +55,7 @@ def _sources(tensor: Tensor, uses: UseDef) -> Iterator[Tensor]:
 def worth_widening(graph: Graph, probe: Sensitivity, names: Sequence[str], least: float) -> set[str]:
     """Those of `names` that make much of the noise for little of the work. Noise below `least` is left."""
     uses, whole = UseDef(graph), sum(_work(layer) for layer in graph.ops if not keeps_codes(layer))
-    costs = {tensor.name: _added_work(tensor, uses) / whole for tensor in graph.tensors()}
+    costs = {tensor.name: _added_work(tensor, uses) / max(whole, SMALL_WORK) for tensor in graph.tensors()}
     left, chosen = probe.noise(names), set[str]()
 
     def with_noise(groups: Iterable[list[str]]) -> list[tuple[float, list[str]]]:
@@ -65,7 +71,7 @@ def worth_widening(graph: Graph, probe: Sensitivity, names: Sequence[str], least
         ):
             chosen.update(group)
             left = probe.noise(set(names) - chosen)
-        elif len(group) > 1:
+        elif noise > RUINOUS:
             waiting += with_noise([group[: len(group) // 2], group[len(group) // 2 :]])
     return chosen
 
@@ -74,7 +80,10 @@ def _work(layer: Op | None) -> float:
     """In values, roughly as an engine spends its clocks."""
     if layer is None:
         return 0
-    return max(layer.output.pixels * max(layer.output.channels, FEWEST_LANES), layer.macs / MACS_PER_VALUE) + LATENCY
+    return (
+        max(layer.output.pixels * max(layer.output.channels, FEWEST_LANES), layer.macs / MACS_PER_VALUE)
+        + LATENCY
+    )
 
 
 def _added_work(tensor: Tensor, uses: UseDef) -> float:

@@ -29,6 +29,8 @@ class Fuse(Rewrite):
         elif isinstance(layer, Conv) and isinstance(before, Affine) and not links.is_quantized:
             # The quantizer reads an input's normalisation into its codes, which keeps the border right.
             fused = _into_conv(before, layer) if links.producer(before.inputs[0]) else None
+        elif isinstance(layer, layers.Sum) and (merged := _into_constant(layer, links)):
+            return merged
         elif isinstance(layer, Affine) and isinstance(before, ops.Concat):
             return _share_out(before, layer, links)
         elif isinstance(layer, Affine | Function) and before:
@@ -92,6 +94,19 @@ def _into_conv(first: Affine, conv: Conv) -> Conv | None:
     shift = (conv.weights * conv.per_weight(first.bias)).sum(axis=(1, 2, 3))
     weights = conv.weights * conv.per_weight(first.gain)
     return replace(conv, inputs=first.inputs, weights=weights, bias=conv.bias + conv.gain * shift)
+
+
+def _into_constant(second: layers.Sum, links: Links) -> list[Op] | None:
+    """Two constant maps that are added in turn, as a class token and the positions are."""
+    first = links.producer(second.inputs[0])
+    if not isinstance(first, layers.Sum) or first.subtracts or second.subtracts:
+        return None
+    one, other = (links.private_producer(each.inputs[1]) for each in (first, second))
+    is_plain = first.activation.is_identity and (first.gain == 1).all() and not first.bias.any()
+    if not (is_plain and isinstance(one, ops.Constant) and isinstance(other, ops.Constant)):
+        return None
+    both = replace(one, name=links.fresh_name(one.name), values=one.values + other.values)
+    return [both, replace(second, inputs=(first.inputs[0], both.output))]
 
 
 def _hoist(mover: Op, layer: Affine | Function, links: Links) -> list[Op] | None:

@@ -140,11 +140,7 @@ class LayerChunks:
             step = max(0, following[0].box.inputs.start - head.box.inputs.start) if following else 0
             for tile in following:
                 inputs = range(head.box.inputs.start + count * step, head.box.inputs.stop + count * step)
-                if (tile.box, tile.form, tile.fill) != (
-                    head.box._replace(inputs=inputs),
-                    head.form,
-                    head.fill,
-                ):
+                if tile.box != head.box._replace(inputs=inputs) or tile.kind != head.kind:
                     break
                 count += 1
             blocks = range(first, first + count)

@@ -165,7 +165,7 @@ class Fusion:
 
     @_add.register
     def _(self, op: Elementwise) -> None:
-        # The second stage takes two bytes. It also takes twice as long, which only joining a layer makes up for.
+        # A second stage takes just two bytes, and pays for its second trip only by joining a layer.
         spreads = not op.needs_whole_frame and any(each.channels < op.output.channels for each in op.inputs)
         if isinstance(op, ops.Add) and (
             len(op.inputs) != 2 or spreads or any(each.is_wide for each in op.inputs)

@@ -54,6 +54,11 @@ class WeightTile:
         return prod(self.values.shape[:4])
 
     @property
+    def kind(self) -> object:
+        """What the tiles of one instruction have in common."""
+        return self.form, self.values.shape, self.fill
+
+    @property
     def steps_per_row(self) -> int:
         """Of the weight buffer."""
         return self.values.shape[-1] // self.values.shape[-2] * (1 + self.form.is_packed)

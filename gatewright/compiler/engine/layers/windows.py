@@ -17,7 +17,7 @@ from gatewright.compiler.targets.cells import ceil_div
 
 LONGEST_WIDE_STEP = 2  # The buffer reads and writes many pixels at once only at steps up to this.
 WORTHWHILE = 0.9  # of the clocks, for a layer more
-LONGEST_POOL, SHORT_POOL = 32, 4  # of the steps in which a maximum over many values is taken
+LONGEST_POOL, SHORT_POOL = 32, 5  # of the steps in which a maximum over many values is taken
 
 
 def choose_fold(tensor: Tensor, users: Sequence[Op], config: EngineConfig) -> tuple[int, int]:

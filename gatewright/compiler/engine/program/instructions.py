@@ -164,6 +164,20 @@ def _window(op: Compute, config: EngineConfig) -> Fields:
     )
 
 
+def _group_size(op: Compute, length: int, most: int, beat: int) -> int:
+    """Groups are made alike, so that none takes more beats than it must."""
+    even = min(most, length, ceil_div(length, ceil_div(length, most) * beat) * beat)
+    if op.layer.tensor.height > 1 or op.layer.pool_taps > 1 or op.layer.sums_pixels:
+        return even
+    # A sequence has no next row to fill its last group. Where steps are few, smaller groups waste less.
+    steps = op.chunk.tile.steps + (op.layer.operand is not None)
+
+    def clocks(pixels: int) -> int:
+        return ceil_div(length, pixels) * max(steps, ceil_div(pixels, beat) * len(op.layer.stages))
+
+    return min([even, *range(even - even % beat, 0, -beat)], key=clocks)
+
+
 def _pixels(op: Compute, config: EngineConfig) -> Fields:
     """The loops over results."""
     (row, column), source = op.phases, op.source.buffer.pitches
@@ -177,10 +191,7 @@ def _pixels(op: Compute, config: EngineConfig) -> Fields:
         and column.length == source[1] == result[1] == (operand[1] if moves else source[1])
     )
     rows, length = (1, row.length * column.length) if wraps else (row.length, column.length)
-    most = side_by_side(column, config)
-    groups = ceil_div(length, most)
-    # Groups are made alike, so that none takes more beats than it must.
-    pixels = min(most, length, ceil_div(length, groups * config.post_pixels) * config.post_pixels)
+    pixels = _group_size(op, length, side_by_side(column, config), config.post_pixels)
     groups, advance = ceil_div(length, pixels), pixels * column.source_step
     pitches = op.chunk.pitches
     return (

@@ -42,7 +42,7 @@ class Lookup(Op, traits=Trait.TABLE):
 
 @dataclass(frozen=True, eq=False)
 class Constant(Op, traits=Trait.TABLE | Trait.WHOLE_FRAME):
-    """The map `values`, as [row, column, channel]. Its input has that shape, and only sets a stream's pace."""
+    """The map `values`, as [row, column, channel]. Its input, of that shape, only paces a stream."""
 
     values: np.ndarray
 
