@@ -24,7 +24,7 @@ def wide_tensors(accuracy: AccuracyEntry) -> str:
     more = f", and {len(names) - MOST_NAMED} more that the manifest names" * (len(names) > MOST_NAMED)
     return (
         f"These tensors have 16 bits: {', '.join(map(repr, names[:MOST_NAMED]))}{more}. "
-        f"That adds {cost['macs']:.0%} to the multiplications and {cost['bytes']:.0%} to the bytes of the maps."
+        f"That adds {cost['macs']:.0%} to the multiplications and {cost['bytes']:.0%} to the maps' bytes."
     )
 
 

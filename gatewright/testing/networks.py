@@ -12,7 +12,7 @@ from gatewright.compiler.ir.export import OPSET
 from gatewright.compiler.ir.onnx_builder import OnnxBuilder, OnnxOperand, int64s
 from gatewright.passes.model.protos import make_model
 
-LARGEST_SIDE, MOST_CHANNELS = 48, 32
+LARGEST_SIDE, MOST_CHANNELS, MOST_TOKENS = 48, 32, 40
 
 
 class Draft:
@@ -200,9 +200,62 @@ def dense(draft: Draft) -> None:
     draft.apply("Reshape", int64s(1, outputs, 1, 1))
 
 
+def softmax(draft: Draft) -> None:
+    draft.apply("Softmax", axis=draft.choices.choice([1, 1, 3]))
+    draft.apply("Mul", np.float32(2))
+    _branch(draft, draft.choices.randint(1, draft.max_channels))
+
+
+def norm(draft: Draft) -> None:
+    """With enough values to have a spread."""
+    _branch(draft, channels := 8)
+    scale, bias = draft.values(channels, around=1.0), draft.values(channels)
+    if min(draft.shape[1:]) > 3 and draft.sometimes():
+        draft.apply("InstanceNormalization", scale, bias)
+    else:
+        draft.apply("Transpose", perm=(0, 2, 3, 1))
+        draft.apply("LayerNormalization", scale, bias)
+        draft.apply("Transpose", perm=(0, 3, 1, 2))
+    _branch(draft, draft.choices.randint(1, draft.max_channels))
+
+
+def positions(draft: Draft) -> None:
+    draft.apply(draft.choices.choice(["Add", "Mul"]), draft.values(*draft.shape, spread=0.3, around=1.0))
+    _branch(draft, draft.shape[0])
+
+
+def extreme(draft: Draft) -> None:
+    draft.apply(draft.choices.choice(["Max", "Min"]), _branch(draft, draft.shape[0]))
+    _branch(draft, draft.shape[0])
+
+
+def attention(draft: Draft) -> None:
+    while draft.shape[1] * draft.shape[2] > MOST_TOKENS:
+        draft.apply("MaxPool", kernel_shape=[min(side, 2) for side in draft.shape[1:]], strides=[2, 2])
+    heads, depth, size = draft.choices.randint(1, 3), draft.choices.randint(1, 4), draft.shape[1:]
+    source, parts = draft.top, []
+    for _ in "qkv":
+        draft.go_to(source)
+        _branch(draft, heads * depth)
+        parts.append(draft.builder.node("Reshape", draft.top, int64s(1, heads, depth, -1)))
+    queries, keys, values = parts
+    draft.go_to(queries)
+    draft.apply("Transpose", perm=(0, 1, 3, 2))
+    draft.apply("MatMul", keys)
+    draft.apply("Mul", np.float32(depth**-0.5))
+    draft.apply("Softmax")
+    draft.apply("MatMul", draft.builder.node("Transpose", values, perm=(0, 1, 3, 2)))
+    draft.apply("Transpose", perm=(0, 1, 3, 2))
+    draft.apply("Reshape", int64s(1, -1, *size))
+    _branch(draft, draft.choices.randint(1, draft.max_channels))
+
+
 _BLOCKS = (conv, activation, batch_norm, table, max_pool, average_pool, upsample, conv_transpose, resize, pad)
 _MORE_BLOCKS = (slice_, residual, concat, channel_shuffle, pixel_shuffle, squeeze_excite, dense)
-BLOCKS: dict[str, Callable[[Draft], None]] = {b.__name__.strip("_"): b for b in (*_BLOCKS, *_MORE_BLOCKS)}
+_COMPOSED_BLOCKS = (softmax, norm, positions, extreme, attention)
+BLOCKS: dict[str, Callable[[Draft], None]] = {
+    b.__name__.strip("_"): b for b in (*_BLOCKS, *_MORE_BLOCKS, *_COMPOSED_BLOCKS)
+}
 KINDS = tuple(BLOCKS)
 
 

@@ -123,6 +123,7 @@ def test_qonnxs_channels_last_ops_with_no_import_of_their_domain():
 @pytest.mark.parametrize(
     "name",
     [
+        "attention_block",
         "box_bins",
         "divide_by_power",
         "dynamic_quantization",
@@ -130,8 +131,11 @@ def test_qonnxs_channels_last_ops_with_no_import_of_their_domain():
         "einsum_last",
         "instance_norm",
         "layer_norm",
+        "log_of_clipped",
         "pool_across_channels",
+        "recurrent_head",
         "recurrent_last",
+        "sixteen_bit",
         "softmax_gate",
         "split_shuffle",
     ],

@@ -69,9 +69,8 @@ class Importer:
     def __init__(self, model: onnx.ModelProto) -> None:
         self.graph = graph = OnnxGraph(model.graph)
         self.opset, self.constants, self.taken = protos.opset_of(model), graph.constants, graph.names
-        self._inner = graph.upstream(
-            name for node in graph.nodes if node.op_type in WEIGHTED_OPS for name in node.input
-        )
+        self._weighted = {index for index, node in enumerate(graph.nodes) if node.op_type in WEIGHTED_OPS}
+        self._inner = graph.upstream(name for index in self._weighted for name in graph.nodes[index].input)
         self.views: dict[str, View] = {}
         self.layers: list[Op] = []
         self.absorbed: set[str] = set()  # results of nodes whose work an earlier layer has taken on
@@ -203,7 +202,7 @@ class Importer:
         block = (gathered["H"], gathered["W"])
         spread = (prod(part.size for part in inner["H"]), prod(part.size for part in inner["W"]))
         if block != (1, 1) and spread != (1, 1):
-            raise LayoutError(MIXES_PIXELS)
+            return self._permuted(view, layout)
         strides = {"H": block[1] * tensor.channels, "W": tensor.channels, "C": 1}
         parts: list[AxisFactor] = [*inner["H"], *inner["W"], *inner["C"]]
         if block != (1, 1):
@@ -215,3 +214,16 @@ class Importer:
             )
         tensor = self.select(tensor, offsets(replace(p, stride=p.stride * strides[p.letter]) for p in parts))
         return tensor if spread == (1, 1) else self.add(ops.DepthToSpace, tensor, spread)
+
+    def _permuted(self, view: View, layout: str) -> Tensor:
+        """Any order of the values, by way of one long pixel. After the last layer the host is better at it."""
+        if self.graph.position(self._result) not in self._inner | self._weighted:
+            raise LayoutError(MIXES_PIXELS)
+        (_, width, channels), axes = view.tensor.shape, dict(zip(layout, view.axes, strict=True))
+        strides = {"H": width * channels, "W": channels, "C": 1}
+        parts = [part for letter in "HWC" for part in axes.get(letter, ())]
+        order = offsets(replace(part, stride=part.stride * strides[part.letter]) for part in parts)
+        block = tuple(prod(part.size for part in axes.get(letter, ())) for letter in "HW")
+        if block == (1, view.tensor.pixels) and np.array_equal(order, np.arange(len(order))):
+            return self.add(ops.JoinRows, view.tensor)
+        return self.add(ops.DepthToSpace, self.select(self.add(ops.Flatten, view.tensor), order), block)

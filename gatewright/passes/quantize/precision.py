@@ -74,15 +74,15 @@ def plan_precision(
 
 
 def _with_wide_tensors(plan: PrecisionPlan, exact_inputs: Collection[str]) -> PrecisionPlan:
-    """Splits suit a convolutional network, whose layers cost more at 16 bits. It is widened only from ruin."""
+    """A convolutional network has splits, which cost less. It is widened only to save it from ruin."""
     graph = tile_graph(plan.network.graph)
     is_recurrent = any(isinstance(layer, Product) and layer.output.pixels == 1 for layer in graph.ops)
     is_composed = is_recurrent or after_norms(graph) or any(isinstance(layer, MatMul) for layer in graph.ops)
-    inputs = plan.calibration.inputs
-    quiet = _quiet_tiles(plan, exact_inputs)
-    if quiet:
-        inputs = [data[quiet] for data in inputs]
-    probe = Sensitivity(graph, plan.encodings, inputs, plan.network.opset, WIDENING_SAMPLES)
+    if quiet := _quiet_tiles(plan, exact_inputs):
+        # The weights are fitted to these too. A bias that suits the loud ones would drown them.
+        inputs = [data[quiet] for data in plan.calibration.inputs]
+        plan = replace(plan, calibration=replace(plan.calibration, inputs=inputs))
+    probe = Sensitivity(graph, plan.encodings, plan.calibration.inputs, plan.network.opset, WIDENING_SAMPLES)
     wide = {tensor.name for tensor, encoding in plan.encodings.items() if encoding.is_wide}
     names = [name for name in probe.tensors if name not in wide and name not in exact_inputs]
     least = 0 if is_composed or quiet else widening.RUINOUS

@@ -113,6 +113,12 @@ class Layer:
         return self.axes[0].pool * self.axes[1].pool * self.pooled_blocks
 
     @property
+    def is_plain(self) -> bool:
+        """Whether each group of sums makes neighbouring pixels of the result, in one stage."""
+        is_resampled = any(phase.weights != (1,) for axis in self.axes for phase in axis.phases)
+        return not (self.has_phases or is_resampled or self.sums_pixels or self.pool_taps > 1 or self.operand)
+
+    @property
     def broadcasts(self) -> bool:
         return self.operand is not None and self.operand.anchor.size != self.tensor.shape[:2]
 
