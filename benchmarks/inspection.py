@@ -1,15 +1,17 @@
 """The inspection line against its targets. docs/inspection.md has the results.
 
-    python benchmarks/inspection.py [accuracy] [macs] [host] [memory] [--shared ../shared]
+    python benchmarks/inspection.py [accuracy] [anchor_free] [macs] [host] [memory] [--shared ../shared]
 
-`accuracy` needs the ball-screw pictures and the extra `train`, and `host` the extra `camera`. Builds and the
-distilled model stay in --work. The model is distilled only if it is not there.
+`accuracy` and `anchor_free` need the ball-screw pictures and the extra `train`, and `host` the extra
+`camera`. Builds and models stay in --work. A model is distilled or trained only if it is not there.
+Without a GPU, training the anchor-free detector takes hours.
 """
 
 import argparse
 import os
 import runpy
 import shutil
+import subprocess
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -36,10 +38,12 @@ from gatewright.vision.scores import FAINTEST
 
 NETWORKS = runpy.run_path(str(ROOT / "examples" / "yolo" / "networks.py"))
 PARTS = runpy.run_path(str(ROOT / "examples" / "inspection" / "parts.py"))
+ANCHOR_FREE = ROOT / "examples" / "inspection" / "anchor_free.py"
 PUBLISHED_AP50 = {"no CZS": 0.838, "CZS": 0.887}  # of the float model, by those who trained it
 LARGE_PITS = Scope(smallest=16)
 SIMULATED_FRAMES = 10
 PAPERS_FRAME = (1600, 1200)
+SCORES_HEADER = "model|cycles|frames a second|AP50|right verdicts|large pits: AP50|right verdicts"
 
 
 def engine(
@@ -62,7 +66,7 @@ def accuracy(work: Path, shared: Path, targets: Targets) -> None:
         work / "tailored.onnx",
         data / "regions.txt",
     )
-    train, test, db = data / "train", data / "test", scratch / "inspection.db"
+    train, test = data / "train", data / "test"
     if not tailored.exists():
         options = {"labels": train, "pictures": train, "regions": regions, "smallest": LARGE_PITS.smallest}
         _, seconds = timed(gatewright.tailor, original, tailored, **options)
@@ -78,31 +82,55 @@ def accuracy(work: Path, shared: Path, targets: Targets) -> None:
         design = engine(
             model, scratch / name, (scratch / "mosaics" if cut else train) / "images", min_db=None
         )
-        floating, compiled = (
-            gatewright.inspect(each, test, db=db, regions=cut, labels=test) for each in (model, design.path)
-        )
+        floating, on_large[name], two_rows = float_and_compiled(name, model, design, data, cut, targets)
+        rows += two_rows
         if name in PUBLISHED_AP50:
             targets.hold(
-                abs(floating.score.ap50 - PUBLISHED_AP50[name]) <= 0.01, f"{name}: float AP50 as published"
+                abs(floating.ap50 - PUBLISHED_AP50[name]) <= 0.01, f"{name}: float AP50 as published"
             )
-        targets.hold(
-            abs(floating.score.ap50 - compiled.score.ap50) <= 0.01, f"{name}: compiled AP50 within 0.01"
-        )
         if name == "CZS":
             compare_with_rtl(design.path, test, regions, fresh(scratch / "simulated"), targets)
-        verified = design.verify()
-        targets.hold(verified.ok, f"{name}: exact on the engine")
-        rate = design.manifest["clock_mhz"] * 1e6 / verified.frame_cycles
-        targets.hold(rate >= 1, f"{name}: a frame a second")
-        for form, path, run in (("float", model, floating), ("compiled", design.path, compiled)):
-            large = on_large[name, form] = score_large_pits(path, test, regions, bool(cut))
-            speed = (verified.frame_cycles, f"{rate:.1f}") if form == "compiled" else ("", "")
-            rows.append((f"{name}, {form}", *speed, *figures(run.score), *figures(large)))
     for form in ("float", "compiled"):
-        loss = on_large["CZS", form].ap50 - on_large["tailored", form].ap50
+        loss = on_large["CZS"][form].ap50 - on_large["tailored"][form].ap50
         targets.hold(loss <= 0.02, f"tailored, {form}: within 0.02 AP50 on large pits")
-    header = "model|cycles|frames a second|AP50|right verdicts|large pits: AP50|right verdicts"
-    print_table("Ball screws", header, rows)
+    print_table("Ball screws", SCORES_HEADER, rows)
+
+
+def anchor_free(work: Path, shared: Path, targets: Targets) -> None:
+    data, scratch, model = shared / "ballscrew", fresh(work / "anchor-free"), work / "anchor_free.onnx"
+    train, regions = data / "train", data / "regions.txt"
+    if not model.exists():
+        command = [sys.executable, ANCHOR_FREE, train, "--regions", regions, "--output", model]
+        _, seconds = timed(subprocess.run, command, stdout=sys.stderr, check=True)
+        print(f"Training took {seconds:.0f} s.")
+    gatewright.czs(train, scratch / "mosaics", regions=regions)
+    design = engine(model, scratch / "design", scratch / "mosaics" / "images", min_db=None)
+    print(f"The anchor-free detector has {design.manifest['macs']['hardware'] / 1e9:.2f} G MACs.")
+    *_, rows = float_and_compiled("anchor-free", model, design, data, regions, targets)
+    compare_with_rtl(design.path, data / "test", regions, fresh(scratch / "simulated"), targets)
+    print_table("Ball screws, anchor-free", SCORES_HEADER, rows)
+
+
+def float_and_compiled(
+    name: str, model: Path, design: gatewright.Design, data: Path, cut: Path | None, targets: Targets
+) -> tuple[Score, dict[str, Score], list[tuple]]:
+    """Inspects the test frames with both. Gives the float score, the scores on large pits, and two rows."""
+    test, db = data / "test", design.path.parent / "inspection.db"
+    floating, compiled = (
+        gatewright.inspect(each, test, db=db, regions=cut, labels=test).score for each in (model, design.path)
+    )
+    targets.hold(abs(floating.ap50 - compiled.ap50) <= 0.01, f"{name}: compiled AP50 within 0.01")
+    verified = design.verify()
+    targets.hold(verified.ok, f"{name}: exact on the engine")
+    rate = design.manifest["clock_mhz"] * 1e6 / verified.frame_cycles
+    targets.hold(rate >= 1, f"{name}: a frame a second")
+    rows, large = [], {}
+    for form, path, score in (("float", model, floating), ("compiled", design.path, compiled)):
+        note(f"{name}, {form}: {score}")
+        large[form] = score_large_pits(path, test, data / "regions.txt", bool(cut))
+        speed = (verified.frame_cycles, f"{rate:.1f}") if form == "compiled" else ("", "")
+        rows.append((f"{name}, {form}", *speed, *figures(score), *figures(large[form])))
+    return floating, large, rows
 
 
 def compare_with_rtl(build: Path, data: Path, regions: Path, folder: Path, targets: Targets) -> None:
@@ -268,7 +296,7 @@ def memory(work: Path, shared: Path, targets: Targets) -> None:
 
 
 def main() -> None:
-    known = {part.__name__: part for part in (accuracy, macs, host, memory)}
+    known = {part.__name__: part for part in (accuracy, anchor_free, macs, host, memory)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", default=list(known))
     parser.add_argument("--shared", type=Path, default=ROOT.parent / "shared")
@@ -277,8 +305,8 @@ def main() -> None:
     for name in options.parts:
         if name not in known:
             parser.error(f"the parts are {', '.join(known)}")
-        elif name == "accuracy" and not (options.shared / "ballscrew").is_dir():
-            note(f"Skipping accuracy: there is no {options.shared / 'ballscrew'}.")
+        elif name in ("accuracy", "anchor_free") and not (options.shared / "ballscrew").is_dir():
+            note(f"Skipping {name}: there is no {options.shared / 'ballscrew'}.")
         else:
             known[name](options.work.resolve(), options.shared, targets)
     targets.finish()
