@@ -4,7 +4,7 @@
 
 `accuracy` and `anchor_free` need the ball-screw pictures and the extra `train`, and `host` the extra
 `camera`. Builds and models stay in --work. A model is distilled or trained only if it is not there.
-Without a GPU, training the anchor-free detector takes hours.
+Training the anchor-free detector takes about a quarter of an hour on one core.
 """
 
 import argparse

@@ -1,17 +1,19 @@
-"""Trains a small anchor-free detector on the mosaics of a data set, and writes it as ONNX.
+"""Trains a small anchor-free detector for the mosaics of a data set, and writes it as ONNX.
 
-It needs the extra `train`, and uses a GPU if there is one.
+It needs the extra `train`, and about a quarter of an hour on one core.
 """
 
 import argparse
+from collections import deque
 from pathlib import Path
+from time import process_time
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gatewright.vision.boxes import sides
+from gatewright.vision.boxes import centres, sides
 from gatewright.vision.detection.datasets import LabelledFrame, read_dataset
 from gatewright.vision.detection.frames import read_frame
 from gatewright.vision.detection.mosaic import INPUT_SIZE, MIN_VISIBLE, Mosaic
@@ -21,12 +23,14 @@ from gatewright.vision.rows import select
 from gatewright.vision.scores import FAINTEST
 
 STRIDE = 8
-TILE = INPUT_SIZE // 2
+CROP = 112  # pixels: like a tile of 208, a crop ends in the middle of a cell of the coarsest stage
 USUAL_SIDE = 24  # pixels: the side of a box whose raw output is 0
-STEPS, BATCH, RATE, WEIGHT_DECAY = 3000, 32, 3e-3, 0.05
-ZOOM, STRETCH, SHIFT = 0.4, 0.2, 0.25  # the most: two logarithms, and a share of the cut
-SMALL, SMALL_DRAWS = 16, 3.0  # a frame with a side under so many pixels is drawn so much more often
-DEFECT_WEIGHT = 4.0  # a defect counts as so many cells of background, whatever its size
+STEPS, RATE, WEIGHT_DECAY = 11_000, 3e-3, 0.05
+ON_DEFECTS, ON_MISTAKES, ANYWHERE = 7, 4, 5  # the crops of a step, which add up to a multiple of 4
+MISTAKES = 500  # so many of the latest are remembered
+ZOOM, STRETCH, SHIFT = 0.3, 0.15, 0.4  # the most: two logarithms, and a share of the crop
+SMALL, SMALL_DRAWS = 16, 3.0  # a label with a side under so many pixels is drawn so much more often
+BOX_WEIGHT = 2.0  # in the loss, against the scores
 
 
 def layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
@@ -85,56 +89,86 @@ def cell_centres(size: int) -> Tensor:
 
 
 class Batches:
-    """Random 2x2 mosaics. Each tile shows one region of one frame: moved, zoomed, mirrored and relit.
+    """Small 2x2 mosaics of random crops, at about the scale of `mosaic`: moved, zoomed, mirrored and relit.
 
-    All frames stay on the device and the tiles are cut there, so a GPU does not wait for them.
+    The network is fully convolutional, so it can learn from these, which hold far less plain background.
+    A place is a frame's index, and x and y in its pixels.
     """
 
-    def __init__(self, examples: list[LabelledFrame], mosaic: Mosaic, classes: int) -> None:
-        pixels = np.stack([read_frame(example.picture, 3, None) for example in examples])
-        size = pixels.shape[2], pixels.shape[1]
-        corners = np.zeros((len(examples), max(len(example.labels) for example in examples), 4), np.float32)
-        kinds, draws = np.zeros((*corners.shape[:2], classes), np.float32), []
+    def __init__(self, examples: list[LabelledFrame], mosaic: Mosaic, classes: int, seed: int) -> None:
+        self.frames = [read_frame(example.picture, 3, None) for example in examples]
+        self.size, self.cuts, self.cells = np.array(self.frames[0].size), mosaic.cuts, cell_centres(CROP)
+        self.extents, self.random = CROP / mosaic.zooms, np.random.default_rng(seed)
+        most = max(len(example.labels) for example in examples)
+        self.corners, self.kinds = (
+            np.zeros((len(examples), most, 4)),
+            np.zeros((len(examples), most, classes)),
+        )
+        defects, draws = [], []
         for index, example in enumerate(examples):
-            labels = example.labels.in_pixels(size)
-            corners[index, : len(labels)] = labels.corners
-            kinds[index, : len(labels)] = np.eye(classes)[labels.classes]
-            draws.append(SMALL_DRAWS if (mosaic.sizes(labels) < SMALL).any() else 1.0)
-        self.frames, self.corners, self.kinds, self.draws, self.size, self.cuts = (
-            torch.tensor(each) for each in (pixels, corners, kinds, draws, size, np.float32(mosaic.cuts))
-        )
-        self.cells = cell_centres(TILE)
+            labels = example.labels.in_pixels(self.frames[index].size)
+            self.corners[index, : len(labels)] = labels.corners
+            self.kinds[index, : len(labels)] = np.eye(classes)[labels.classes]
+            defects += [(index, *centre) for centre in centres(labels.corners)]
+            draws += np.where((mosaic.sizes(labels) < SMALL).any(1), SMALL_DRAWS, 1).tolist()
+        self.defects, self.chances = np.array(defects), np.array(draws) / sum(draws)
+        self.mistakes = deque(self.anywhere(1), MISTAKES)
 
-    def draw(self, count: int) -> list[Tensor]:
-        """The mosaics, and the maps of `targets`."""
-        tiles = 4 * count
-        frames = torch.multinomial(self.draws, tiles, replacement=True)
-        low, high = self.cuts.repeat(count, 1)[torch.randperm(tiles)].split(2, 1)
-        extent = (high - low) * (noise(ZOOM, tiles, 1) + noise(STRETCH, tiles, 2)).exp()
-        extent = extent.minimum(self.size)
-        centre = ((low + high) / 2 + noise(SHIFT, tiles, 2) * extent).clamp(
-            extent / 2, self.size - extent / 2
+    def anywhere(self, count: int) -> np.ndarray:
+        """Places in the regions."""
+        low, high = np.split(self.random.choice(self.cuts, count), 2, 1)
+        frames = self.random.integers(len(self.frames), size=count)
+        return np.column_stack([frames, self.random.uniform(low, high)])
+
+    def draw(self) -> list[Tensor]:
+        """The mosaics, the maps of `targets`, and a map of each cell's place."""
+        random = self.random
+        defects = random.choice(self.defects, ON_DEFECTS, p=self.chances)
+        mistakes = [self.mistakes[index] for index in random.integers(len(self.mistakes), size=ON_MISTAKES)]
+        places = random.permutation(np.vstack([defects, mistakes, self.anywhere(ANYWHERE)]))
+        count, frames = len(places), places[:, 0].astype(int)
+        growth = random.uniform(-ZOOM, ZOOM, (count, 1)) + random.uniform(-STRETCH, STRETCH, (count, 2))
+        extent = (random.choice(self.extents, count) * np.exp(growth)).round().clip(1, self.size)
+        origin = places[:, 1:] + (random.uniform(-SHIFT, SHIFT, (count, 2)) - 0.5) * extent
+        origin = origin.round().clip(0, self.size - extent)
+        cuts, tile = np.hstack([origin, origin + extent]).astype(int), np.array([[0, 0, CROP, CROP]])
+        crops = np.stack(
+            [
+                Mosaic((CROP, CROP), cut[None], tile).splice(self.frames[frame])
+                for frame, cut in zip(frames, cuts, strict=True)
+            ]
         )
-        extent = extent * torch.where(torch.rand(tiles, 2) < 0.5, -1, 1)  # A negative one mirrors.
-        # Two samples each way for a pixel, as `Mosaic.splice` takes them.
-        along = (torch.arange(2 * TILE) + 0.5) / (2 * TILE) - 0.5
-        x, y = (centre[..., None] + extent[..., None] * along).long().unbind(1)
-        samples = self.frames[frames[:, None, None], y[:, :, None], x[:, None]].permute(0, 3, 1, 2)
-        images = relit(functional.avg_pool2d(samples / 255, 2))
-        ends = (self.corners[frames].unflatten(2, (2, 2)) - centre[:, None, None]) / extent[:, None, None]
-        low, high = ((ends + 0.5) * TILE).aminmax(dim=2)
-        return [spliced(each) for each in (images, *self.targets(low, high, self.kinds[frames]))]
+        centre, is_mirrored = origin + extent / 2, random.random(count) < 0.5
+        crops[is_mirrored] = crops[is_mirrored, :, ::-1]
+        extent[is_mirrored, 0] *= -1
+        ends = (self.corners[frames].reshape(count, -1, 2, 2) - centre[:, None, None]) / extent[:, None, None]
+        low, high = torch.tensor((ends + 0.5) * CROP).float().aminmax(dim=2)
+        targets = self.targets(low, high, torch.tensor(self.kinds[frames]).float())
+        points = centre[..., None, None] + extent[..., None, None] * (self.cells.numpy() / CROP - 0.5)
+        cell_places = torch.tensor(np.insert(points, 0, frames[:, None, None], axis=1))
+        images = relit(torch.from_numpy(crops).permute(0, 3, 1, 2).contiguous() / 255)
+        return [spliced(each) for each in (images, *targets, cell_places)]
+
+    def remember(self, logits: Tensor, is_background: Tensor, places: Tensor) -> None:
+        """Keeps the place that scored highest in a crop with no label, to show it again."""
+        side = CROP // STRIDE
+        is_clean = functional.max_pool2d((~is_background).float(), side) == 0
+        if not is_clean.any():
+            return
+        is_clean = is_clean.repeat_interleave(side, 2).repeat_interleave(side, 3)
+        worst = logits.amax(1, keepdim=True).where(is_clean, -torch.inf).argmax()
+        self.mistakes.append(places.movedim(1, -1).reshape(-1, 3)[worst].numpy().copy())
 
     def targets(self, low: Tensor, high: Tensor, kinds: Tensor) -> tuple[Tensor, ...]:
-        """What each cell should give as its box and scores, and the weights of those two in the loss.
+        """For each cell: the box and scores to give, their weights on a label, and whether it is background.
 
         The cells in the middle of a label should find it. The others on it learn its box and may give any
-        score, as may those on a sliver at the tile's edge. `low` and `high` are [tile, label, x or y].
+        score, as may those on a sliver at the crop's edge. `low` and `high` are [crop, label, x or y].
         """
         whole = (high - low).prod(2)
-        low, high = low.clamp(0, TILE), high.clamp(0, TILE)
+        low, high = low.clamp(0, CROP), high.clamp(0, CROP)
         shown = (high - low).prod(2)
-        is_label = (shown > MIN_VISIBLE * whole.clamp(max=TILE**2))[..., None, None]
+        is_label = (shown > MIN_VISIBLE * whole.clamp(max=CROP**2))[..., None, None]
         size = (high - low).clamp(min=1)[..., None, None]
         offset = ((low + high) / 2)[..., None, None] - self.cells
         # However small a label is, it reaches the nearest cells.
@@ -147,7 +181,8 @@ class Batches:
             (boxes * placed[:, :, None]).sum(1),
             (kinds[..., None, None] * found[:, :, None]).amax(1),
             shares(placed * (1.25 - distance).relu() ** 2),
-            DEFECT_WEIGHT * shares(found) + ~is_on.any(1, keepdim=True),
+            shares(found),
+            ~is_on.any(1, keepdim=True),
         )
 
 
@@ -175,14 +210,16 @@ def spliced(tiles: Tensor) -> Tensor:
     return grid.reshape(-1, 2 * side, 2 * side, channels).permute(0, 3, 1, 2)
 
 
-def loss_of(network: Detector, batch: list[Tensor]) -> Tensor:
-    images, wanted_boxes, wanted_scores, box_weights, score_weights = batch
-    boxes, logits = network.maps(images)
+def loss_of(boxes: Tensor, logits: Tensor, targets: list[Tensor]) -> Tensor:
+    wanted_boxes, wanted_scores, box_weights, found_weights, is_background = targets
+    # A defect counts as one cell, whatever its size. The crops favour defects already, and more weight
+    # would raise false alarms.
+    score_weights = found_weights + is_background
     surprise = functional.binary_cross_entropy_with_logits(logits, wanted_scores, reduction="none")
     offsets, sizes = (boxes - wanted_boxes).abs().split(2, 1)
     # An offset counts as a share of the box's side, as it does in an IoU.
     misplaced = 2 * offsets * STRIDE / (wanted_boxes[:, 2:].exp() * USUAL_SIDE).clamp(min=STRIDE) + sizes
-    return ((surprise * score_weights).sum() + DEFECT_WEIGHT * (misplaced * box_weights).sum()) / len(images)
+    return ((surprise * score_weights).sum() + BOX_WEIGHT * (misplaced * box_weights).sum()) / len(boxes)
 
 
 def train(network: Detector, batches: Batches, steps: int) -> None:
@@ -190,15 +227,20 @@ def train(network: Detector, batches: Batches, steps: int) -> None:
     groups = [{"params": kernels, "weight_decay": WEIGHT_DECAY}, {"params": others, "weight_decay": 0}]
     optimiser = torch.optim.AdamW(groups, RATE, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, steps, pct_start=0.15)
-    for step in range(steps):
-        loss = loss_of(network, batches.draw(BATCH))
+    losses = deque(maxlen=500)
+    for step in range(1, steps + 1):
+        images, *targets, places = batches.draw()
+        boxes, logits = network.maps(images)
+        batches.remember(logits.detach(), targets[-1], places)
+        loss = loss_of(boxes, logits, targets)
         optimiser.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(network.parameters(), 5.0)
         optimiser.step()
         schedule.step()
-        if step % 100 == 0:
-            print(f"step {step}: loss {loss.item():.3f}", flush=True)
+        losses.append(loss.item())
+        if step % losses.maxlen == 0 or step == steps:
+            print(f"step {step}: loss {np.mean(losses):.3f}, {process_time():.0f} s of CPU time", flush=True)
 
 
 @torch.no_grad()
@@ -218,13 +260,16 @@ def main() -> None:
     parser.add_argument("dataset", type=Path, help="labelled frames of one size")
     parser.add_argument("--regions", type=Path, required=True, help="four of them")
     parser.add_argument("-o", "--output", type=Path, required=True)
-    parser.add_argument("--steps", type=int, default=STEPS, help=f"of {BATCH} mosaics")
+    parser.add_argument(
+        "--steps", type=int, default=STEPS, help=f"of {ON_DEFECTS + ON_MISTAKES + ANYWHERE} crops"
+    )
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument(
         "--hold-out", nargs="+", default=[], metavar="TEXT", help="validate on frames with this in their name"
     )
     options = parser.parse_args()
+    if options.steps < 1 or options.seed < 0:
+        parser.error("--steps must be at least 1, and --seed at least 0")
     examples, training, held_out = read_dataset(options.dataset), [], []
     for example in examples:
         (held_out if any(text in example.name.name for text in options.hold_out) else training).append(
@@ -232,19 +277,21 @@ def main() -> None:
         )
     if options.hold_out and not (held_out and any(len(example.labels) for example in training)):
         parser.error("--hold-out must match some frames, and leave some with labels")
+    if not any(len(example.labels) for example in training):
+        parser.error("no frame has a label")
     size = read_frame(examples[0].picture, 3, None).size
     mosaic = Mosaic.plan(read_regions(options.regions), size, (INPUT_SIZE, INPUT_SIZE))
-    if sides(mosaic.tiles).tolist() != [[TILE, TILE]] * 4:
+    if sides(mosaic.tiles).tolist() != [[INPUT_SIZE // 2] * 2] * 4:
         parser.error("there must be four regions, whose square cuts fit in the frame")
     classes = 1 + max(int(example.labels.classes.max(initial=0)) for example in examples)
     options.output.parent.mkdir(parents=True, exist_ok=True)
 
     torch.manual_seed(options.seed)
-    torch.backends.cudnn.deterministic = True
-    with torch.device(options.device):
-        network = Detector(classes).to(memory_format=torch.channels_last)
-        train(network, Batches(training, mosaic, classes), options.steps)
-    network.to("cpu", memory_format=torch.contiguous_format).eval()
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    network = Detector(classes).to(memory_format=torch.channels_last)
+    train(network, Batches(training, mosaic, classes, options.seed), options.steps)
+    network.to(memory_format=torch.contiguous_format).eval()
     torch.onnx.export(
         network,
         (torch.zeros(1, 3, INPUT_SIZE, INPUT_SIZE),),
