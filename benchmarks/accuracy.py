@@ -14,16 +14,16 @@ from statistics import mean
 from typing import Any
 
 from common import ROOT, Targets, note, print_table, run_measured
-from pretrained import CLASSIFIERS, PREPROCESSING, exported
+from pretrained import CLASSIFIERS, PREPROCESSING, WITH_NORMS, exported
 
 import gatewright
 
 DETECTOR = "yolox_nano"
-EXACT_IN_RTL = ("mobilenetv3_small_100.lamb_in1k", DETECTOR)
+EXACT_IN_RTL = ("mobilenetv3_small_100.lamb_in1k", *WITH_NORMS, DETECTOR)
 MOST_LOSS, MOST_MEAN_LOSS, MOST_DB_APART = 1.0, 0.5, 3.0
 COMPILE_SECONDS, EVALUATE_SECONDS = 60, 120
 HEADER = (
-    "network|metric|source|compiled|loss|agreement, %|printed, dB|on the test pictures, dB|split layers|"
+    "network|metric|source|compiled|loss|agreement, %|printed, dB|on the test pictures, dB|split layers|16-bit tensors|"
     "compile, s|evaluate, s"
 )
 
@@ -36,8 +36,8 @@ def command(*arguments: Any) -> tuple[dict[str, Any], float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("shared", type=Path, help="the folder with labelled/ and models/")
-    parser.add_argument("names", nargs="*", default=[*CLASSIFIERS, DETECTOR])
-    parser.add_argument("--verify", action="store_true", help=f"also simulate {' and '.join(EXACT_IN_RTL)}")
+    parser.add_argument("names", nargs="*", default=[*CLASSIFIERS, *WITH_NORMS, DETECTOR])
+    parser.add_argument("--verify", action="store_true", help=f"also simulate {', '.join(EXACT_IN_RTL)}")
     parser.add_argument("--models", type=Path, default=ROOT / "build" / "pretrained")
     arguments = parser.parse_args()
     targets, rows, losses, simulated = Targets(), [], [], []
@@ -70,9 +70,17 @@ def main() -> None:
             tested,
         ]
         seconds = round(compile_seconds), round(evaluate_seconds)
-        rows.append([name, result["metric"], *texts, len(manifest["accuracy"]["split"]), *seconds])
+        rows.append(
+            [
+                name,
+                result["metric"],
+                *texts,
+                *(len(manifest["accuracy"][key]) for key in ("split", "wide")),
+                *seconds,
+            ]
+        )
         note(str(rows[-1]))
-        losses += [loss] * (name != DETECTOR)
+        losses += [loss] * (name in CLASSIFIERS)
         targets.hold(loss <= MOST_LOSS, f"{name}: loses at most {MOST_LOSS} points")
         targets.hold(abs(printed - tested) <= MOST_DB_APART, f"{name}: the figure holds on the test pictures")
         targets.hold(compile_seconds < COMPILE_SECONDS, f"{name}: compiles in under a minute")

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import onnx
 from common import ANY_DB, MODEL_OPTIONS, ROOT, Targets, estimate_error, note, print_table, timed
-from pretrained import PREPROCESSING, exported
+from pretrained import DEIT, PREPROCESSING, WITH_NORMS, exported
 
 import gatewright
 from gatewright.cli.display import profiled
@@ -49,7 +49,9 @@ WITHOUT_BASELINE = (
     "prisma_unet_portrait",
     "regnety_002.pycls_in1k",
     "mobilenetv3_large_100.ra_in1k",
+    *WITH_NORMS,
 )
+DEIT_FPS = 400
 # The B1152's cycles at 150 MHz, and those of the engine of commit 6d87710.
 DPU_B1152 = {"yolov3": 67_500_000, "yolov3_tailored": 57_000_000}
 FIRST_ENGINE = {
@@ -130,6 +132,7 @@ def kv260(arguments: argparse.Namespace, targets: Targets) -> None:
     for name, row in rows.items():
         fps = 250e6 / row[2]
         row += [f"{fps:,.1f}", "", ""]
+        targets.hold(name != DEIT or fps >= DEIT_FPS, f"{name}: {DEIT_FPS} frames a second")
         if name in DPU_B4096:
             dpu, least = DPU_B4096[name]
             gains.append(fps / dpu)

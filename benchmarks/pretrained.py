@@ -18,6 +18,7 @@ CLASSIFIERS = [
     "resnet18.a1_in1k",
     "resnet50.a1_in1k",
 ]
+WITH_NORMS = [DEIT := "deit_tiny_patch16_224.fb_in1k", "convnext_atto.d2_in1k"]
 PREPROCESSING = {"mean": (123.675, 116.28, 103.53), "std": (58.395, 57.12, 57.375)}
 
 
@@ -53,7 +54,7 @@ def exported(name: str, folder: Path) -> Path:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("names", nargs="*", default=CLASSIFIERS)
+    parser.add_argument("names", nargs="*", default=CLASSIFIERS + WITH_NORMS)
     arguments = parser.parse_args()
     for name in arguments.names:
         print(exported(name, arguments.folder))

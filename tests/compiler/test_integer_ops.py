@@ -40,7 +40,7 @@ def evaluate(op, *codes):
 def random_feeds(graph, seed=0):
     random = np.random.default_rng(seed)
     return {
-        x.name: random.integers(0, x.max_code + 1, (1, x.channels, x.height, x.width), np.uint8)
+        x.name: random.integers(0, x.max_code + 1, (1, x.channels, x.height, x.width), x.type.dtype)
         for x in graph.inputs
     }
 

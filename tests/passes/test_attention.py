@@ -6,7 +6,10 @@ from engines import PLAIN, WIDE, board_for
 
 import gatewright
 from gatewright.compiler.ir import ops
-from gatewright.passes import opt, survey
+from gatewright.passes import Options, survey
+from gatewright.passes.base import Dumps
+from gatewright.passes.partition.assemble import float_model
+from gatewright.passes.pipeline import build_network
 from gatewright.testing import assert_equivalent, random_samples
 from passes.builders import between_convs, compiled, model_of, op_counts, op_names
 
@@ -94,9 +97,9 @@ def test_a_transformer_has_16_bit_probabilities_and_needs_no_centring():
     products = [op for op in lowered.graph.ops if isinstance(op, ops.MatMul)]
     assert lowered.host_macs == 0 and op_names(lowered).count("Constant") == 1
     assert [op.inputs[0].bits for op in products if not op.transposes] == [16] * 4
-    before, after = (opt(transformer(), ["fuse", *more]).model for more in ([], ["fold-centring"]))
-    assert (op_counts(before)["Sub"] - op_counts(after)["Sub"]) == 3
-    assert_equivalent(transformer(), after)
+    rewritten = float_model(build_network(transformer(), Options(), Dumps(None)).network)
+    assert op_counts(rewritten)["Sub"] == 8  # two for each head's Softmax
+    assert_equivalent(transformer(), rewritten)
 
 
 def test_a_sum_over_more_tokens_than_32_bits_hold_is_taken_in_parts():
@@ -107,8 +110,8 @@ def test_a_sum_over_more_tokens_than_32_bits_hold_is_taken_in_parts():
 
 def test_too_many_heads_are_refused():
     body = "q = Reshape(a, heads) t = Transpose<perm=[0,1,3,2]>(q) s = MatMul(q, t) b = Reshape(s, whole)"
-    note, *_ = survey(between_convs(body, heads=[1, 80, 2, 2], whole=[1, 4, 8, 10])).refused
-    assert "80 heads, and the hardware takes 64" in note.reason
+    note, *_ = survey(between_convs(body, 1, heads=[4, 40, 1, 2], whole=[1, 1, 8, 20])).refused
+    assert "160 heads, and the hardware takes 64" in note.reason
 
 
 @pytest.mark.parametrize("engine", [PLAIN, WIDE], ids=lambda engine: engine.name)

@@ -291,7 +291,7 @@ def test_dense_layers(body):
         ('b = Resize<mode="linear", antialias=1>(a, "", scales)', "antialias=1"),
         ("b = LRN<size=3>(a)", "no LRN"),
         ("b = Hardmax<axis=1>(a)", "no Hardmax"),
-        ("b = Add(a, plane)", "pixel to pixel"),
+        ("b = PRelu(a, plane)", "pixel to pixel"),
         ("b = Concat<axis=0>(a, a)", "other than the channels"),
         ('b = MaxPool<kernel_shape=[2,2], dilations=[2,2], auto_pad="SAME_UPPER">(a)', "disagree"),
         ('b = AveragePool<kernel_shape=[1,2], strides=[4,3], auto_pad="SAME_UPPER">(a)', "disagree"),

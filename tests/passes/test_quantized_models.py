@@ -9,7 +9,7 @@ from onnxruntime import quantization
 
 from gatewright.compiler.ir import ops
 from gatewright.compiler.ir.reference import Session, run_model
-from gatewright.passes import lower, opt, survey
+from gatewright.passes import lower, opt
 from gatewright.testing import random_samples
 from passes.builders import floats, model_of, op_names
 
@@ -145,10 +145,6 @@ def test_narrow_integer_types(kind, bits):
     dtype = onnx.helper.tensor_dtype_to_np_dtype(getattr(onnx.TensorProto, kind))
     model = qdq_model("b = Relu(c)", np.zeros((), dtype), opset=25, fine=0.25)
     assert {tensor.bits for tensor in assert_exact(model).graph.tensors()} <= {bits, bits - 1}
-
-
-def test_sixteen_bits_are_refused():
-    assert "INT16" in survey(qdq_model("b = Relu(c)", np.int16(0), opset=21)).refused[0].reason
 
 
 def quant(

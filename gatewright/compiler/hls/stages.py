@@ -120,7 +120,7 @@ def _(semantics: semantics.Entries, shape: Geometry) -> Stage:
 
 
 @math_stage.register
-def _(semantics: semantics.Constants, shape: Geometry) -> Stage:
+def _(semantics: semantics.StoredBeats, shape: Geometry) -> Stage:
     return Stage("constant", {"POSITIONS": len(semantics.values)}).reading("values", semantics.values)
 
 

@@ -216,8 +216,10 @@ class MatMul(Scaled, traits=Trait.ARITHMETIC | Trait.MIXES_VALUES | Trait.WHOLE_
 
     def accumulator_to_onnx(self, onnx: OnnxBuilder) -> str:
         source, matrix = self.inputs
-        weights = as_matrix(onnx, matrix.name, matrix, self.transposes)
-        sums = onnx.node("MatMul", weights, as_matrix(onnx, source.name, source))
+        weights = as_matrix(onnx, matrix.name, matrix, not self.transposes)
+        sums = onnx.node(
+            "Transpose", onnx.node("MatMul", as_matrix(onnx, source.name, source, True), weights)
+        )
         return onnx.node("Reshape", sums, int64s(1, -1, source.height, source.width))
 
 

@@ -26,7 +26,7 @@ class Entries:
 
 
 @dataclass(frozen=True, eq=False)
-class Constants:
+class StoredBeats:
     """`values` is [beat of the frame, value]."""
 
     values: np.ndarray
@@ -70,4 +70,4 @@ class Blend:
     scaling: Requantize | None
 
 
-Semantics = Products | Entries | Constants | DotProducts | Combination | Greatest | Total | Blend
+Semantics = Products | Entries | StoredBeats | DotProducts | Combination | Greatest | Total | Blend

@@ -216,7 +216,7 @@ class Importer:
         return tensor if spread == (1, 1) else self.add(ops.DepthToSpace, tensor, spread)
 
     def _permuted(self, view: View, layout: str) -> Tensor:
-        """Any order of the values, by way of one long pixel. After the last layer the host is better at it."""
+        """Any order of the values, by way of one long pixel. After the last layer the host does that."""
         if self.graph.position(self._result) not in self._inner | self._weighted:
             raise LayoutError(MIXES_PIXELS)
         (_, width, channels), axes = view.tensor.shape, dict(zip(layout, view.axes, strict=True))

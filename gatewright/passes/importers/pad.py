@@ -7,14 +7,18 @@ from gatewright.compiler.ir.graph import Tensor
 from gatewright.compiler.ir.ops import Window
 from gatewright.passes.importers.channels import pick
 from gatewright.passes.importers.importer import Importer, imports
-from gatewright.passes.importers.node import SourceNode, UnsupportedError
+from gatewright.passes.importers.node import LayoutError, SourceNode, UnsupportedError
 from gatewright.passes.importers.view import View
 
 
 @imports("Pad")
 def pad(importer: Importer, node: SourceNode) -> View:
     """Every mode. Folds into a window, or becomes Im2col or Resample."""
-    image, shape = importer.any_layout(node.inputs[0]), importer.shape(node.inputs[0])
+    try:
+        image = importer.any_layout(node.inputs[0])
+    except LayoutError:
+        image = importer.channels_first(node.inputs[0])
+    shape = importer.shape(node.inputs[0])
     mode = node.choice("mode", "constant", "edge", "reflect", "wrap")
     amounts = np.zeros((2, len(shape)), np.int64)
     amounts[:, node.integers(3, "axes", range(len(shape)))] = node.constant(1, "pads").reshape(2, -1)

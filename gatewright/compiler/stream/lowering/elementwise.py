@@ -16,7 +16,7 @@ from gatewright.compiler.stream.kernel import Feed, Stream
 from gatewright.compiler.stream.lowering.context import Context, chunks, implementations
 from gatewright.compiler.stream.lowering.layout import repeat
 from gatewright.compiler.stream.pipeline import Pipeline
-from gatewright.compiler.stream.semantics import Combination, Constants, Entries
+from gatewright.compiler.stream.semantics import Combination, Entries, StoredBeats
 
 
 @implementations.register
@@ -59,7 +59,7 @@ def _(op: Constant, feeds: Sequence[Feed], context: Context) -> Iterator[Feed]:
             path, beat = compute.path, compute.counter("beat", "reserved", len(values))
             codes = [as_signal(path, path.read(Table(beat, column), name="code")) for column in values.T]
             return [
-                resized(value, output.bits) for value in compute.finish("codes", codes, Constants(values))
+                resized(value, output.bits) for value in compute.finish("codes", codes, StoredBeats(values))
             ]
 
         return Pipeline([feed], output, context.target, "constant", build, knows_height=True).feed
