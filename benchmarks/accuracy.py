@@ -23,8 +23,8 @@ EXACT_IN_RTL = ("mobilenetv3_small_100.lamb_in1k", *WITH_NORMS, DETECTOR)
 MOST_LOSS, MOST_MEAN_LOSS, MOST_DB_APART = 1.0, 0.5, 3.0
 COMPILE_SECONDS, EVALUATE_SECONDS = 60, 120
 HEADER = (
-    "network|metric|source|compiled|loss|agreement, %|printed, dB|on the test pictures, dB|split layers|16-bit tensors|"
-    "compile, s|evaluate, s"
+    "network|metric|source|compiled|loss|agreement, %|printed, dB|on the test pictures, dB|split layers|"
+    "16-bit tensors|compile, s|evaluate, s"
 )
 
 

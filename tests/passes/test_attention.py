@@ -108,6 +108,27 @@ def test_a_sum_over_more_tokens_than_32_bits_hold_is_taken_in_parts():
     assert [(each.channels, each.bits) for each in sums] == [(496, 16), (34, 16)] * 2
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "s = Attention(t, t, t)",
+        "s = Attention<is_causal=1>(t, t, t)",
+        "d = MatMul(t, q) m = Add(d, mask) p = Softmax(m) s = MatMul(p, t)",
+    ],
+)
+def test_attention_in_one_node_and_under_a_mask(body):
+    body = f"""q = Reshape(a, heads) t = Transpose<perm=[0,1,3,2]>(q) {body}
+        u = Transpose<perm=[0,1,3,2]>(s) b = Reshape(u, whole)"""
+    mask = np.triu(np.full((80, 80), -np.inf, np.float32), 1)
+    assert compiled(between_convs(body, opset=23, mask=mask, **SHAPES)).host_macs == 0
+
+
+def test_attention_within_each_row_meets_its_input_again():
+    body = """t = Transpose<perm=[0,2,3,1]>(a) k = Transpose<perm=[0,2,1,3]>(a) s = MatMul(t, k)
+        p = Softmax(s) o = MatMul(p, t) r = Add(o, t) b = Transpose<perm=[0,3,1,2]>(r)"""
+    assert compiled(between_convs(body)).host_macs == 0
+
+
 def test_too_many_heads_are_refused():
     body = "q = Reshape(a, heads) t = Transpose<perm=[0,1,3,2]>(q) s = MatMul(q, t) b = Reshape(s, whole)"
     note, *_ = survey(between_convs(body, 1, heads=[4, 40, 1, 2], whole=[1, 1, 8, 20])).refused

@@ -15,6 +15,7 @@ from gatewright.passes.importers.unary import find_formula, power, table
 from gatewright.passes.importers.view import View
 
 Constant = float | np.ndarray
+HIDDEN, MASKED = -1000, -32.0
 
 
 def affine(
@@ -50,7 +51,7 @@ def _with_map(importer: Importer, kind: type[layers.Pairwise], view: View, const
     if np.broadcast_shapes(view.shape, constant.shape) != view.shape:
         raise LayoutError("its constant is larger than the tensor that it meets")
     importer.require_layer_after()
-    values = importer.add(ops.Constant, view.tensor, view.per_position(constant))
+    values = importer.add(ops.Constant, view.tensor, view.per_position(constant).astype(np.float32))
     return view.on(importer.add(kind, [view.tensor, values]))
 
 
@@ -77,6 +78,9 @@ def arithmetic(importer: Importer, node: SourceNode) -> View | None:
 
 
 def _with_constant(importer: Importer, node: SourceNode, view: View, index: int) -> View:
+    readers = {user.op_type for user in importer.graph.consumers(node.outputs[0])}
+    if node.op_type == "Add" and readers == {"Softmax"}:
+        return masked(importer, view, importer.constants[node.inputs[index]])
     constant = node.constant(index, "constant").astype(np.float64)
     divides = node.op_type == "Div" and index == 1
     if divides and not constant.all():
@@ -86,6 +90,13 @@ def _with_constant(importer: Importer, node: SourceNode, view: View, index: int)
     if node.op_type == "Sub":
         return affine(importer, view, 1.0, -constant) if index else affine(importer, view, -1.0, constant)
     return affine(importer, view, 1.0, constant)
+
+
+def masked(importer: Importer, scores: View, mask: np.ndarray) -> View:
+    """A Softmax gives nothing to what lies far below the rest, so no code is spent on minus infinity."""
+    if not (mask < np.inf).all():
+        raise UnsupportedError("there is NaN or infinity in its mask", "export the model again")
+    return affine(importer, scores, 1.0, np.where(mask < HIDDEN, MASKED, mask))
 
 
 def combined(importer: Importer, kind: type[layers.Pairwise], left: View, right: View, **fields: Any) -> View:
@@ -102,11 +113,20 @@ def combined(importer: Importer, kind: type[layers.Pairwise], left: View, right:
         # Channels are spread over several axes, as in heads or groups.
         if np.broadcast_shapes(left.shape, right.shape) != largest.shape:
             raise
-        layout, tensors = None, [aligned(importer, view, largest) for view in views]
+        layout, tensors = None, [_aligned(importer, view, largest) for view in views]
     height, width, channels = np.max([tensor.shape for tensor in tensors], axis=0).tolist()
     tensors = [_broadcastable(importer, tensor, height, width, channels) for tensor in tensors]
     result = importer.add(kind, tensors, **fields)
     return largest.on(result) if layout is None else View.plain(result, layout)
+
+
+def _aligned(importer: Importer, view: View, whole: View) -> Tensor:
+    try:
+        return aligned(importer, view, whole)
+    except LayoutError:
+        if view.shape != whole.shape:
+            raise
+        return importer.laid_like(view, whole)
 
 
 def _broadcastable(importer: Importer, tensor: Tensor, height: int, width: int, channels: int) -> Tensor:

@@ -202,7 +202,11 @@ class Importer:
         block = (gathered["H"], gathered["W"])
         spread = (prod(part.size for part in inner["H"]), prod(part.size for part in inner["W"]))
         if block != (1, 1) and spread != (1, 1):
-            return self._permuted(view, layout)
+            sizes = dict(zip(layout, view.shape, strict=True))
+            wanted = replace(
+                tensor, height=sizes.get("H", 1), width=sizes.get("W", 1), channels=sizes.get("C", 1)
+            )
+            return self.laid_like(view, View.plain(wanted, layout))
         strides = {"H": block[1] * tensor.channels, "W": tensor.channels, "C": 1}
         parts: list[AxisFactor] = [*inner["H"], *inner["W"], *inner["C"]]
         if block != (1, 1):
@@ -215,15 +219,12 @@ class Importer:
         tensor = self.select(tensor, offsets(replace(p, stride=p.stride * strides[p.letter]) for p in parts))
         return tensor if spread == (1, 1) else self.add(ops.DepthToSpace, tensor, spread)
 
-    def _permuted(self, view: View, layout: str) -> Tensor:
+    def laid_like(self, view: View, like: View) -> Tensor:
         """Any order of the values, by way of one long pixel. After the last layer the host does that."""
         if self.graph.position(self._result) not in self._inner | self._weighted:
             raise LayoutError(MIXES_PIXELS)
-        (_, width, channels), axes = view.tensor.shape, dict(zip(layout, view.axes, strict=True))
-        strides = {"H": width * channels, "W": channels, "C": 1}
-        parts = [part for letter in "HWC" for part in axes.get(letter, ())]
-        order = offsets(replace(part, stride=part.stride * strides[part.letter]) for part in parts)
-        block = tuple(prod(part.size for part in axes.get(letter, ())) for letter in "HW")
+        order, block = like.per_position(view.flat_places()).ravel(), like.tensor.shape[:2]
         if block == (1, view.tensor.pixels) and np.array_equal(order, np.arange(len(order))):
             return self.add(ops.JoinRows, view.tensor)
-        return self.add(ops.DepthToSpace, self.select(self.add(ops.Flatten, view.tensor), order), block)
+        pixel = self.select(self.add(ops.Flatten, view.tensor), order)
+        return pixel if block == (1, 1) else self.add(ops.DepthToSpace, pixel, block)

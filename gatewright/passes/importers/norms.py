@@ -1,4 +1,4 @@
-"""Softmax and the normalisations, composed of reductions, tables and products."""
+"""Softmax, attention and the normalisations, composed of reductions, tables and products."""
 
 from collections.abc import Collection
 
@@ -7,11 +7,11 @@ import numpy as np
 from gatewright.compiler.ir import layers
 from gatewright.compiler.ir.layers import Activation
 from gatewright.compiler.ir.onnx_builder import OnnxBuilder
-from gatewright.passes.importers.arithmetic import affine, combined
-from gatewright.passes.importers.attention import MOST_HEADS
+from gatewright.passes.importers.arithmetic import affine, combined, masked
+from gatewright.passes.importers.attention import MOST_HEADS, multiplied
 from gatewright.passes.importers.axes import channel_table, numbered, runs_over
 from gatewright.passes.importers.importer import Importer, imports
-from gatewright.passes.importers.node import SourceNode
+from gatewright.passes.importers.node import SourceNode, UnsupportedError
 from gatewright.passes.importers.reduce import reduced
 from gatewright.passes.importers.unary import mapped, power
 from gatewright.passes.importers.view import View
@@ -24,7 +24,31 @@ def softmax(importer: Importer, node: SourceNode) -> View:
     """Ahead of a Conv or Gemm. Becomes a maximum, a mean, three Lookups and three Adds."""
     importer.require_layer_after()
     view = importer.view(node.inputs[0])
-    axis = range(len(view.axes))[node.attribute("axis", -1)]
+    return _softmax_by_heads(importer, view, range(len(view.axes))[node.attribute("axis", -1)])
+
+
+@imports("Attention")
+def attention(importer: Importer, node: SourceNode) -> View:
+    """Ahead of a Conv or Gemm, with an axis of heads, and no cache. It may be causal or have a constant
+    mask. Becomes two MatMuls and a Softmax."""
+    importer.require_layer_after()
+    queries, keys, values = map(importer.view, node.inputs[:3])
+    if len(queries.axes) != 4 or any(node.inputs[4:]):
+        raise UnsupportedError("it has a cache, or no axis of heads", "export the model at opset 22 or below")
+    node.choice("softcap", 0)
+    # The shapes say the heads, and the scores are no output.
+    node.attributes(("q_num_heads", "kv_num_heads", "softmax_precision", "qk_matmul_output_mode"))
+    scores = multiplied(importer, [queries, keys], ["nhqd", "nhkd"], "nhqk")
+    scores = affine(importer, scores, node.attribute("scale", queries.shape[-1] ** -0.5))
+    mask = np.zeros(1) if (given := node.optional(3, "mask")) is None else given
+    mask = np.where(mask, 0, -np.inf) if mask.dtype == np.bool_ else mask
+    if node.attribute("is_causal"):
+        mask = mask + np.triu(np.full(scores.shape[2:], -np.inf), 1)
+    shares = _softmax_by_heads(importer, masked(importer, scores, mask) if mask.any() else scores, 3)
+    return multiplied(importer, [shares, values], ["nhqk", "nhkd"], "nhqd")
+
+
+def _softmax_by_heads(importer: Importer, view: View, axis: int) -> View:
     size, greatest = view.shape[axis], reduced(importer, view, [axis], is_maximum=True)
     if not runs_over(view.axes[axis], "C") or not LONG_SOFTMAX <= size >= view.tensor.channels / MOST_HEADS:
         return _softmax(importer, [view], [greatest], axis)[0]

@@ -136,12 +136,17 @@ class View:
 
     def per_position(self, constant: np.ndarray) -> np.ndarray:
         """A broadcast constant as [row, column, channel] of the feature map."""
+        values = np.empty(self.tensor.size, constant.dtype)
+        values[self.flat_places()] = np.broadcast_to(constant, self.shape)
+        return values.reshape(self.tensor.shape)
+
+    def flat_places(self) -> np.ndarray:
+        """Where each of the ONNX tensor's values lies in the flattened feature map."""
         _, width, channels = self.tensor.shape
         steps = {"H": width * channels, "W": channels, "C": 1}
-        values = np.empty(self.tensor.size, np.float32)
-        places = offsets(replace(part, stride=part.stride * steps[part.letter]) for part in self.parts)
-        values[places] = np.broadcast_to(constant, self.shape).ravel()
-        return values.reshape(self.tensor.shape)
+        return offsets(replace(part, stride=part.stride * steps[part.letter]) for part in self.parts).reshape(
+            self.shape
+        )
 
 
 def sizes_of(tensor: Tensor) -> dict[str, int]:
