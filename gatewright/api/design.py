@@ -79,7 +79,7 @@ class Design:
         )
 
     def run_codes(self, codes: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """The simulated outputs for one frame: uint8 [row, column, channel], in manifest order."""
+        """The simulated outputs for one frame: codes as [row, column, channel], in manifest order."""
         (outputs,) = self._simulate([checked_codes(self._build.manifest, codes, "inputs")], 1)
         return outputs
 

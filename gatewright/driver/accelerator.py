@@ -70,7 +70,7 @@ class Accelerator(Codec):
         return (self._tail(codes, sample) for codes, sample in self._results(link, jobs()))
 
     def run_codes(self, codes: Sequence[np.ndarray]) -> Codes:
-        """The hardware alone: uint8 [row, column, channel] for each input, and likewise for each output."""
+        """The hardware alone: codes as [row, column, channel] for each input, and for each output."""
         ((outputs, _),) = self._results(
             self._open_link(), [self._job(checked_codes(self.manifest, codes, "inputs"), {})]
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from gatewright.errors import GatewrightError
 
-Codes = list[np.ndarray]  # uint8 [row, column, channel] for each port, in the manifest's order
+Codes = list[np.ndarray]  # [row, column, channel] for each port, in the manifest's order
 
 
 class AcceleratorError(GatewrightError):

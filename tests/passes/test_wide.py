@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import pytest
+from deploy.stand_in import pynq_board
 from engines import PLAIN
 from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 from PIL import Image
@@ -130,3 +131,17 @@ def test_bytes_stay_bytes_when_a_colour_picture_is_made_grey_and_resized(tmp_pat
         )
     model = model_of("y = Conv(x, w)", "float[1,1,12,12] x", w=(2, 1, 3, 3))
     assert lower(model, tmp_path).inputs[0].tensor.bits == 8
+
+
+@pytest.mark.parametrize(
+    "design", [{"engine": PLAIN}, pytest.param({"pixels_per_clock": 0.25}, marks=pytest.mark.slow)]
+)
+def test_the_driver_takes_and_gives_16_bits(tmp_path, design):
+    model = sixteen_bit_qdq(between_convs("b = Relu(a)", opset=21), tmp_path)
+    built = gatewright.compile(model, tmp_path / "out", board="pynq-z2", **design)
+    sample = {"x": random_samples(model, 1, seed=1)["x"][0]}
+    with pynq_board(built.path) as board, board.driver.Accelerator(built.path, timeout=60) as accelerator:
+        assert accelerator.encode(sample)[0].dtype == np.uint16
+        found = accelerator.run(sample)["y"]
+        assert accelerator.self_test() == found.size
+    np.testing.assert_allclose(found, Session(built.path / "quantized.onnx").run(sample)["y"], atol=1e-6)

@@ -19,7 +19,7 @@ MACS_PER_VALUE = 40
 RANGE_WORK = 3e8
 FIT_WORK = 1e8
 MOST_WORK = 1e10  # A large network may exceed the budgets to see a few frames, but not this.
-HUGE = 1e30
+HUGE, VALUES_FOR_SPREAD = 1e30, 2**18
 MOST_VALUES_HELD, LARGEST_TENSOR = 2**26, 2**27
 FEWEST_FOR_RANGES, FEWEST_FOR_FIT, MOST_TILES = 96, 8, 512
 VARIED_TILES = 8  # Fewer tiles than this are made up to it with variations.
@@ -38,6 +38,7 @@ class Calibration:
     inputs: list[np.ndarray]
     not_finite: list[str]  # tensors that held NaN or infinity, as noise can cause
     families: list[list[Tile]]  # each tile with its variations
+    spreads: list[np.ndarray]  # for each input, the variance within each whole sample: [samples, channels]
 
     def seen(self, tensor: Tensor) -> np.ndarray:
         """The least and the greatest value of each channel."""
@@ -79,7 +80,13 @@ def calibrate(network: Network, frames: Iterable[Tile], count: int) -> Calibrati
         )
 
     wanted = affordable(RANGE_WORK, FEWEST_FOR_RANGES, values[0])
-    tiles, typical = pick_tiles(frames, count, graph, wanted)
+    variances: list[list[np.ndarray]] = []
+
+    def watched(frame: Tile) -> Tile:
+        variances.append([part[:, :: part.size // VALUES_FOR_SPREAD + 1].var(axis=(1, 2)) for part in frame])
+        return frame
+
+    tiles, typical = pick_tiles(map(watched, frames), count, graph, wanted)
     copies = max(min(VARIED_TILES, wanted) // len(tiles), 1)
     families = [variations(tile, copies) for tile in tiles]
     lows, highs = _extremes(graph, families, network.opset)
@@ -96,7 +103,8 @@ def calibrate(network: Network, frames: Iterable[Tile], count: int) -> Calibrati
     chosen = range(len(tiles)) if len(tiles) <= wanted else np.union1d(strongest, spread)
     inputs = [np.stack(parts) for parts in zip(*(tiles[index] for index in chosen), strict=True)]
     pixels = {tensor.name: tensor.pixels for tensor in graph.tensors()}
-    return Calibration(lows, highs, pixels, inputs, not_finite, families)
+    spreads = [np.array(each) for each in zip(*variances, strict=True)]
+    return Calibration(lows, highs, pixels, inputs, not_finite, families, spreads)
 
 
 def _extremes(

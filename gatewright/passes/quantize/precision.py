@@ -31,6 +31,7 @@ MOST_GROWTH = 1.4  # of the multiply-accumulates, and of the values in all layer
 NOISE_WITH_DETECTIONS, NOISE_WITHOUT = 10**-3.0, 10**-2.0
 FEWEST_DETECTIONS, RARE_LOGIT = 3, -2.0
 WIDENING_SAMPLES = 32  # where they are quick. A vector has one value of each channel, where a map has many.
+ROUNDING_POWER, FEWEST_QUIET = 1 / 12, 0.1  # in squared steps, and as a share of the samples
 STAGES, MOST_HEADROOM = 4, 3.0
 
 
@@ -78,25 +79,32 @@ def _with_wide_tensors(plan: PrecisionPlan, exact_inputs: Collection[str]) -> Pr
     graph = tile_graph(plan.network.graph)
     is_recurrent = any(isinstance(layer, Product) and layer.output.pixels == 1 for layer in graph.ops)
     is_composed = is_recurrent or after_norms(graph) or any(isinstance(layer, MatMul) for layer in graph.ops)
-    if quiet := _quiet_tiles(plan, exact_inputs):
-        # The weights are fitted to these too. A bias that suits the loud ones would drown them.
-        inputs = [data[quiet] for data in plan.calibration.inputs]
-        plan = replace(plan, calibration=replace(plan.calibration, inputs=inputs))
-    probe = Sensitivity(graph, plan.encodings, plan.calibration.inputs, plan.network.opset, WIDENING_SAMPLES)
+    calibration, quiet = plan.calibration, _quiet_tiles(plan, exact_inputs)
+    if quiet:
+        calibration = replace(calibration, inputs=[data[quiet] for data in calibration.inputs])
+    probe = Sensitivity(graph, plan.encodings, calibration.inputs, plan.network.opset, WIDENING_SAMPLES)
     wide = {tensor.name for tensor, encoding in plan.encodings.items() if encoding.is_wide}
     names = [name for name in probe.tensors if name not in wide and name not in exact_inputs]
-    least = 0 if is_composed or quiet else widening.RUINOUS
-    return plan.widened(widening.worth_widening(graph, probe, names, least))
+    chosen = widening.worth_widening(graph, probe, names, 0 if is_composed or quiet else widening.RUINOUS)
+    # The weights are then fitted to the quiet tiles too. A bias that suits the loud ones would drown them.
+    return replace(plan.widened(chosen), calibration=calibration) if chosen else plan
 
 
 def _quiet_tiles(plan: PrecisionPlan, exact_inputs: Collection[str]) -> list[int]:
-    """Those that 8 bits would drown, as a whisper is beside a shout or a dark picture of 12 bits."""
-    is_quiet = np.zeros(len(plan.calibration.inputs[0]), bool)
-    for tensor, data in zip(plan.network.graph.inputs, plan.calibration.inputs, strict=True):
-        if tensor.name not in exact_inputs and tensor.pixels > 1:
-            power = (data.var(axis=(2, 3)) / np.square(plan.encodings[tensor].scale)).mean(axis=1)
-            is_quiet |= (power > 0) & (power * widening.AMPLE < 1 / 12)
-    return np.flatnonzero(is_quiet).tolist()
+    """Those that 8 bits would drown, if whole samples are like that: a whisper, or a dark picture."""
+    calibration = plan.calibration
+    found = np.zeros(len(calibration.inputs[0]), bool)
+
+    def are_quiet(variances: np.ndarray, tensor: Tensor) -> np.ndarray:
+        power = (variances / np.square(plan.encodings[tensor].scale)).mean(axis=1)
+        return (power > 0) & (power * widening.AMPLE < ROUNDING_POWER)
+
+    for tensor, data, spreads in zip(
+        plan.network.graph.inputs, calibration.inputs, calibration.spreads, strict=True
+    ):
+        if tensor.name not in exact_inputs and are_quiet(spreads, tensor).mean() >= FEWEST_QUIET:
+            found |= are_quiet(data.var(axis=(2, 3)), tensor)
+    return np.flatnonzero(found).tolist()
 
 
 def _with_splits(plan: PrecisionPlan, probe: Sensitivity) -> PrecisionPlan:
