@@ -41,7 +41,7 @@ def concat(importer: Importer, node: SourceNode) -> View:
 def _with_constants(importer: Importer, node: SourceNode, axis: int) -> View:
     """The maps get zeros around them, and the constants are added."""
     importer.require_layer_after()
-    shape, placed, constants = importer.shape(node.outputs[0]), [], []
+    shape, placed, constants = importer.shape(node.outputs[0]), list[View](), list[np.ndarray]()
     for index, name in enumerate(node.inputs):
         before = sum(each.shape[axis] for each in constants)
         is_variable = name in node.variables

@@ -85,7 +85,7 @@ def choose_ranges(
             (source,) = layer.inputs
             is_private = len(users(source)) == 1 and source not in graph.outputs
             if source in normalised and _is_rectified(producers[source], users(source)):
-                reached = _probe(layer, *ranges[source].ends, network.opset)[1][:, -1]
+                reached = _probe(layer, ranges[source].low, ranges[source].high, network.opset)[1][:, -1]
                 ranges[tensor].high = np.fmax(ranges[tensor].high, reached)
             _fit_function(
                 layer, ranges[source], ranges[tensor], is_private, is_final(layer, users), network.opset

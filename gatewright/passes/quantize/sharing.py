@@ -88,11 +88,11 @@ def choose_encodings(
     products = [layer for layer in graph.ops if isinstance(layer, layers.MatMul)]
     if products:
         factors = np.concatenate([ids[tensor] for layer in products for tensor in layer.inputs])
-        members = np.isin(zero_label, zero_label[factors])
-        middle = Encoding.around_middle(low[members], high[members])
-        scale[members], zero[members] = middle.scale, middle.zero
+        tied = np.isin(zero_label, zero_label[factors])
+        middle = Encoding.around_middle(low[tied], high[tied])
+        scale[tied], zero[tied] = middle.scale, middle.zero
     for layer in products:
-        _even_out(scale, *(ids[tensor] for tensor in layer.inputs), layer.transposes)
+        _even_out(scale, ids[layer.inputs[0]], ids[layer.inputs[1]], layer.transposes)
     return {tensor: Encoding(scale[ids[tensor]], zero[ids[tensor]]) for tensor in sources}
 
 

@@ -1,7 +1,7 @@
 """Chooses the few tensors that get 16 bits."""
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from gatewright.compiler.ir.graph import Graph, Op, Tensor
 from gatewright.compiler.ir.layers import Conv, Function, MatMul, Scaled, Sum, is_mean
@@ -95,7 +95,7 @@ def _added_work(tensor: Tensor, uses: UseDef) -> float:
 
 def _by_role(uses: UseDef, graph: Graph, names: Sequence[str]) -> list[list[str]]:
     """Repeated blocks have alike tensors, whose errors add up. Those of a running sum go together."""
-    roles, wanted = defaultdict[Hashable, list[str]](list), set(names)
+    roles, wanted = defaultdict[object, list[str]](list), set(names)
     for tensor in (each for each in graph.tensors() if each.name in wanted):
         layer, users = uses.producer(tensor), uses.users(tensor)
         readers = frozenset((type(user), is_mean(user)) for user in users)
