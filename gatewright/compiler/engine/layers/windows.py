@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import product
-from math import prod
+from math import ceil, prod
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from gatewright.compiler.targets.cells import ceil_div
 
 LONGEST_WIDE_STEP = 2  # The buffer reads and writes many pixels at once only at steps up to this.
 WORTHWHILE = 0.9  # of the clocks, for a layer more
-LONGEST_POOL, SHORT_POOL = 32, 5  # of the steps in which a maximum over many values is taken
+LONGEST_POOL, SHORT_POOL = 32, 4  # of the steps in which a maximum over many values is taken
 
 
 def choose_fold(tensor: Tensor, users: Sequence[Op], config: EngineConfig) -> tuple[int, int]:
@@ -103,8 +103,9 @@ def channel_pool(runs: int, size: int, lanes: int) -> tuple[np.ndarray, int]:
 
     The array has the channels that compete for each result, as [block of results, candidate, lane].
     """
-    room = lanes // runs
-    kept = ceil_div(size, SHORT_POOL) if size < 2 * room else max(room, ceil_div(size, LONGEST_POOL))
+    room = lanes // runs  # in one block
+    kept = room if size >= 2 * lanes else min(room, ceil(size**0.5)) if size > SHORT_POOL else 1
+    kept = max(kept, ceil_div(size, LONGEST_POOL))
     run, first = divmod(np.arange(ceil_div(runs * kept, lanes) * lanes).clip(max=runs * kept - 1), kept)
     members = np.add.outer(first, np.arange(0, size, kept)).clip(max=size - 1)
     return (members + run[:, None] * size).reshape(-1, lanes, members.shape[1]).swapaxes(1, 2), kept
