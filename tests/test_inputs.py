@@ -97,7 +97,8 @@ def test_the_driver_reads_pictures_as_the_compiler_does(tmp_path, fit):
     )
     assert_right(design.run(tmp_path / "0.png"), sample["x"])
     for picture in (tmp_path / "0.png", counts[0]):
-        np.testing.assert_array_equal(codec.encode(picture)[0][..., 0], np.rint(sample["x"][0, 0] * 255))
+        codes = np.rint(sample["x"][0, 0].astype(float) * (4095 << 4))
+        np.testing.assert_allclose(codec.encode(picture)[0][..., 0], codes, rtol=0, atol=1)
 
 
 def test_calibration_on_raw_values_lets_pictures_enter_raw(tmp_path):

@@ -79,6 +79,6 @@ def test_a_convolution_over_a_list_of_boxes_is_no_head():
 
 
 def test_no_node_is_blamed_for_a_layout_that_was_only_guessed():
-    body = "f = Reshape(x, s) t = Transpose<perm=[0,2,1]>(f) c = Concat<axis=1>(k, t) y = MatMul(c, w)"
-    model = model_of(body, s=np.array([1, 4, 80]), k=(1, 1, 4), w=(4, 3))
-    assert [note.op_type for note in gatewright.check(model).survey.refused] == ["Concat"]
+    body = "f = Reshape(x, s) t = Transpose<perm=[0,2,1]>(f) c = CumSum(t, k) y = MatMul(c, w)"
+    model = model_of(body, s=np.array([1, 4, 80]), k=np.array(1), w=(4, 3))
+    assert [note.op_type for note in gatewright.check(model).survey.refused] == ["CumSum"]

@@ -51,7 +51,7 @@ def test_the_test_bench_passes_on_its_vectors_and_fails_on_others(model, tmp_pat
     expected = vectors / "output0.bin"
     expected.write_bytes(bytes([expected.read_bytes()[0] ^ 1]) + expected.read_bytes()[1:])
     failed = subprocess.run([tmp_path / "test"], cwd=vectors, text=True, capture_output=True)
-    assert (failed.returncode, failed.stdout) == (1, "FAIL: 1 values differ\n")
+    assert (failed.returncode, failed.stdout) == (1, "FAIL: 1 bytes differ\n")
 
 
 @pytest.mark.parametrize(("change", "message"), [(1, "while it is empty"), (-1, "leaves data in the stream")])

@@ -190,7 +190,7 @@ async def sequencer(dut):
         "group_limit": groups - 1,
         "group_source_pitch": PIXELS,
     }
-    rest = {"wraps": 1, "column_advance": PIXELS % 5, "weights": 9, "spacing": 1}
+    rest = {"wraps": 1, "column_advance": PIXELS % 5, "weights": 9, "step_weights_pitch": 1, "spacing": 1}
     await clock(dut, next_ready=1, next=encoded(isa.COMPUTE, **source, **kernel, **loops, **rest))
     names = "step", "read_address", "weight_address", "accumulation", "is_inside"
     seen = [await clock(dut, *names, next_ready=0, port_taken=chance(0.2)) for _ in range(30 * groups)]
