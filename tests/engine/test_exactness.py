@@ -11,10 +11,12 @@ from engines import PACKED, PLAIN, WIDE, build_engine, verified, wide_case
 from graphs import Maker, product_far_from_zero, random_case
 
 import gatewright
+from gatewright.compiler.engine import design_engine
 from gatewright.compiler.ir import ops
 from gatewright.compiler.ir.graph import Graph, Tensor
 from gatewright.compiler.ir.ops import Requantize, Window
-from gatewright.element_type import UINT8
+from gatewright.compiler.targets.boards import load_board
+from gatewright.element_type import UINT8, UINT16
 from gatewright.testing import random_samples
 
 ENGINES = pytest.mark.parametrize("engine", [PLAIN, PACKED, WIDE], ids=lambda engine: engine.name)
@@ -103,6 +105,22 @@ def test_two_inputs_that_broadcast_both_ways(tmp_path, engine):
     spread = maker.sum(vector, mask)
     maker.graph.outputs = [maker.product(maker.product(spread, spread), mask)]
     verified(maker.graph, tmp_path, engine)
+
+
+def test_terms_that_lie_unevenly_are_not_summed_over_all_between(tmp_path):
+    def uneven_sum(channels, size):
+        maker = Maker(1, size, size, channels, 8)
+        maker.graph.inputs = [
+            Tensor("x", size, size, channels, UINT16),
+            Tensor("peak", size, size, 1, UINT16),
+        ]
+        weights = np.outer([30_001, -20_003], np.ones(channels, np.int64))
+        maker.graph.outputs = [maker.accumulating(ops.Add, maker.graph.inputs, channels, weights)]
+        return maker.graph
+
+    few, many = (design_engine(uneven_sum(each, 20), load_board("kv260")) for each in (400, 1600))
+    assert many.frame_cycles < 5 * few.frame_cycles
+    verified(uneven_sum(200, 3), tmp_path)
 
 
 def test_the_pools_of_a_spatial_pyramid_grow_from_one_another(tmp_path):

@@ -12,9 +12,12 @@ from gatewright.compiler.engine.layers.axes import (
 from gatewright.compiler.engine.layers.builder import LayerBuilder, fuse
 from gatewright.compiler.engine.layers.layer import Layer, Matrix, PostStage
 from gatewright.compiler.engine.layers.maps import MapView, joined
+from gatewright.compiler.engine.layers.weights import weight_tiles
 from gatewright.compiler.ir import ops
 from gatewright.compiler.ir.graph import Tensor
 from gatewright.compiler.ir.ops.elementwise import Elementwise
+
+STEPS_BY_COPY = 10  # for one term of a sum: its copy, and then each digit of its weights
 
 
 @fuse.register
@@ -68,6 +71,10 @@ def _add_in_array(builder: LayerBuilder, op: ops.Add) -> None:
     views = [_spread(builder, tensor, op.output) for _, tensor, _ in terms]
     layer = builder.start(op, joined(views))
     layer.matrix, layer.stages = Matrix.of_sum([weights for *_, weights in terms]), [PostStage(op)]
+    tiles = weight_tiles(layer, layer.matrix, builder.config.channels)
+    if sum(tile.steps for tile in tiles) > STEPS_BY_COPY * len(tiles) * len(views):
+        # The array steps at one pitch, so it would walk through all that lies between uneven terms.
+        layer.source = joined([builder.copied(view, op.output, "term") for view in views])
 
 
 def _spread(builder: LayerBuilder, tensor: Tensor, like: Tensor) -> MapView:
