@@ -18,7 +18,7 @@ from gatewright.compiler.ir.reference import run_model
 from gatewright.driver import Codec
 from gatewright.passes import Options, lower, opt
 from gatewright.passes.partition.assemble import float_model
-from gatewright.passes.quantize import precision, splitting
+from gatewright.passes.quantize import precision, splitting, widening
 from gatewright.passes.rewrite.base import import_network
 from gatewright.passes.rewrite.fuse import Fuse
 from gatewright.testing import assert_equivalent, random_samples, signal_to_error_db
@@ -86,6 +86,7 @@ def test_a_map_with_rare_peaks_is_split_where_that_pays(monkeypatch):
     data = RANDOM.integers(0, 3, (32, 1, 32, 32)) + 250 * (RANDOM.random((32, 1, 32, 32)) < 0.003)
     lowered = lower(model, data)
     monkeypatch.setattr(precision, "TOLERATED_NOISE", np.inf)
+    monkeypatch.setattr(widening, "RUINOUS", np.inf)
     assert lowered.split == ("a.hw",)
     assert lowered.accuracy.decibels > lower(model, data).accuracy.decibels + 6
 

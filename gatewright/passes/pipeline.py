@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gatewright.compiler.ir.graph import Graph
 from gatewright.compiler.ir.layers import is_uniform
 from gatewright.compiler.ir.lowered import Lowered, ModelPort
 from gatewright.compiler.ir.reference import Session
@@ -62,7 +63,8 @@ def lower(
     if fit.split and accuracy.decibels > AMPLE_DB:
         # Splits are chosen by the noise ahead of the float tail, which may hardly reach the outputs.
         plain = lower(model, calibration, replace(options, most_tables=sys.maxsize), progress)
-        if plain.accuracy and plain.accuracy.decibels > AMPLE_DB:
+        is_cheaper = _wide_values(plain.graph) <= _wide_values(quantized.graph)
+        if plain.accuracy and plain.accuracy.decibels > AMPLE_DB and is_cheaper:
             return plain
     if options.endless:
         endless.open_height(result, network)
@@ -95,6 +97,10 @@ def _warnings(network: Network, quantized: Quantized, is_calibrated: bool) -> It
             "" if is_calibrated else " Their ranges are guessed from noise: give --calib to measure them."
         )
         yield f"These layers are float in the model, so they are rounded and not exact: {names}.{advice}"
+
+
+def _wide_values(graph: Graph) -> int:
+    return sum(tensor.size for tensor in graph.tensors() if tensor.is_wide)
 
 
 def build_network(source: ModelSource, options: Options, dumps: Dumps) -> Split:

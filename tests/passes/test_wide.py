@@ -11,6 +11,8 @@ from PIL import Image
 import gatewright
 from gatewright.compiler.ir.reference import Session
 from gatewright.passes import lower
+from gatewright.passes.quantize.widening import worth_widening
+from gatewright.passes.rewrite.base import import_network
 from gatewright.testing import random_samples, signal_to_error_db
 from passes.builders import between_convs, compiled, floats, model_of
 
@@ -145,3 +147,38 @@ def test_the_driver_takes_and_gives_16_bits(tmp_path, design):
         found = accelerator.run(sample)["y"]
         assert accelerator.self_test() == found.size
     np.testing.assert_allclose(found, Session(built.path / "quantized.onnx").run(sample)["y"], atol=1e-6)
+
+
+class NoiseOf:
+    """Stands in for a probe. Errors add up, but never to more than `most`."""
+
+    def __init__(self, most, **noises):
+        self.noises, self.most = noises, most
+
+    def noise(self, names):
+        return min(self.most, sum(self.noises.get(name, 0) for name in names))
+
+
+def chosen_for(body, probe):
+    shapes = {"v": (64, 64, 1, 1), "w": (64, 64, 3, 3), "half": (64, 32, 7, 7), "first": [0], "last": [32]}
+    shapes = {name: shape for name, shape in shapes.items() if name in body}
+    graph = import_network(model_of(body, "float[1,64,200,200] x", **shapes, axis=[1])).graph
+    first, *_, last = (layer.name for layer in graph.ops)
+    probe.noises = {first: probe.noises["first"], last: probe.noises["last"]}
+    return worth_widening(graph, probe, [first, last], 0) & {first}
+
+
+LONG = "".join(f" c{index + 1} = Conv<pads=[1,1,1,1]>(c{index}, w)" for index in range(4))
+
+
+def test_widening_pays_for_the_readers_beyond_a_move():
+    heavy = "a = Conv(x, v) s = Slice(a, first, last, axis) c0 = Conv(s, half)"
+    assert chosen_for(f"{heavy}{LONG} y = Conv(c4, v)", NoiseOf(1, first=0.02, last=0.001)) == set()
+    assert chosen_for(
+        f"a = Conv(x, v) c0 = Conv(a, v){LONG} y = Conv(c4, v)", NoiseOf(1, first=0.02, last=0.001)
+    )
+
+
+def test_widening_that_saves_nothing_among_the_other_errors_is_left():
+    body = f"a = Conv(x, v) c0 = Conv(a, v){LONG} y = Conv(c4, v)"
+    assert chosen_for(body, NoiseOf(0.02, first=0.02, last=0.02)) == set()

@@ -66,11 +66,13 @@ def worth_widening(graph: Graph, probe: Sensitivity, names: Sequence[str], least
         noise, group = waiting.pop(waiting.index(max(waiting)))
         if noise < max(least, LEAST_SHARE * left):
             break
-        if noise / left >= WORTH * sum(map(costs.__getitem__, group)) or (
-            len(group) == 1 and noise > RUINOUS
-        ):
+        asked = WORTH * left * sum(map(costs.__getitem__, group))
+        is_ruinous = len(group) == 1 and noise > RUINOUS
+        # Errors do not always add up, so what is saved is measured among all the others.
+        after = probe.noise(set(names) - chosen - set(group)) if noise >= asked or is_ruinous else left
+        if left - after >= asked or is_ruinous:
             chosen.update(group)
-            left = probe.noise(set(names) - chosen)
+            left = after
         elif noise > RUINOUS:
             waiting += with_noise([group[: len(group) // 2], group[len(group) // 2 :]])
     return chosen
@@ -88,9 +90,15 @@ def _work(layer: Op | None) -> float:
 
 def _added_work(tensor: Tensor, uses: UseDef) -> float:
     """It is made twice. A sum reads it twice, and a table or a product takes it apart in several steps."""
+    return _work(uses.producer(tensor)) + _reading_work(tensor, uses)
+
+
+def _reading_work(tensor: Tensor, uses: UseDef) -> float:
+    """A move hands the 16 bits on, so its own readers pay as well."""
     users = uses.users(tensor)
     sums = [user for user in users if isinstance(user, Conv | Sum | MatMul) or keeps_codes(user)]
-    return _work(uses.producer(tensor)) + (sum(map(_work, sums)) or STEPS_BY_BYTES * sum(map(_work, users)))
+    beyond = sum(_reading_work(user.output, uses) for user in users if keeps_codes(user))
+    return beyond + (sum(map(_work, sums)) or STEPS_BY_BYTES * sum(map(_work, users)))
 
 
 def _by_role(uses: UseDef, graph: Graph, names: Sequence[str]) -> list[list[str]]:
