@@ -20,6 +20,7 @@ class Options:
     endless: bool = False  # frames have no height, as from a line-scan camera
     dump_dir: str | Path | None = None  # receives the graph after each pass
     most_tables: int | None = None  # The channels of a wider layer share one table, and no tensor is split.
+    is_frugal: bool = False  # No tensor is split or widened for the sake of its noise.
     refused_in_tail: Callable[[onnx.ModelProto], list[Any]] | None = (
         None  # a note on each node that the host lacks
     )

@@ -1,12 +1,10 @@
 """The whole way from a user's model to the integer IR."""
 
-import sys
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from gatewright.compiler.ir.graph import Graph
 from gatewright.compiler.ir.layers import is_uniform
 from gatewright.compiler.ir.lowered import Lowered, ModelPort
 from gatewright.compiler.ir.reference import Session
@@ -45,7 +43,7 @@ def lower(
     split = build_network(model, options, dumps)
     if split.refused:
         raise refusal(split.refused)
-    network = replace(split.network, most_tables=options.most_tables)
+    network = replace(split.network, most_tables=options.most_tables, is_frugal=options.is_frugal)
     preprocess = _preprocess_for(network, options.preprocess)
     if calibration is not None:
         fit = fit_to_data(network, calibration, preprocess, options.endless, progress)
@@ -62,9 +60,8 @@ def lower(
     accuracy = measure(network, quantized, result, list(fit.unseen), fit.basis, fit.seen)
     if fit.split and accuracy.decibels > AMPLE_DB:
         # Splits are chosen by the noise ahead of the float tail, which may hardly reach the outputs.
-        plain = lower(model, calibration, replace(options, most_tables=sys.maxsize), progress)
-        is_cheaper = _wide_values(plain.graph) <= _wide_values(quantized.graph)
-        if plain.accuracy and plain.accuracy.decibels > AMPLE_DB and is_cheaper:
+        plain = lower(model, calibration, replace(options, is_frugal=True), progress)
+        if plain.accuracy and plain.accuracy.decibels > AMPLE_DB:
             return plain
     if options.endless:
         endless.open_height(result, network)
@@ -97,10 +94,6 @@ def _warnings(network: Network, quantized: Quantized, is_calibrated: bool) -> It
             "" if is_calibrated else " Their ranges are guessed from noise: give --calib to measure them."
         )
         yield f"These layers are float in the model, so they are rounded and not exact: {names}.{advice}"
-
-
-def _wide_values(graph: Graph) -> int:
-    return sum(tensor.size for tensor in graph.tensors() if tensor.is_wide)
 
 
 def build_network(source: ModelSource, options: Options, dumps: Dumps) -> Split:

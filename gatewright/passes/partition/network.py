@@ -35,6 +35,7 @@ class Network:
     tail: list[onnx.NodeProto]  # the source's nodes that run on the host
     taken_names: set[str]
     most_tables: int | None = None  # as in `Options`
+    is_frugal: bool = False  # No tensor is split or widened for the sake of its noise.
 
     @cached_property
     def source_graph(self) -> OnnxGraph:

@@ -67,11 +67,11 @@ def plan_precision(
     progress("measuring what rounding costs")
     probe = Sensitivity(tile_graph(network.graph), plan.encodings, calibration.inputs, network.opset)
     noise = probe.noise(probe.maps)
-    if noise > TOLERATED_NOISE and not network.most_tables:
+    if noise > TOLERATED_NOISE and not network.most_tables and not network.is_frugal:
         plan = _with_splits(plan, probe)
     elif noise <= TOLERATED_NOISE and (headroom := _headroom(network, calibration, probe, noise)):
         plan = PrecisionPlan.of(network, calibration, headroom)
-    return _with_wide_tensors(plan, exact_inputs)
+    return plan if network.is_frugal else _with_wide_tensors(plan, exact_inputs)
 
 
 def _with_wide_tensors(plan: PrecisionPlan, exact_inputs: Collection[str]) -> PrecisionPlan:
