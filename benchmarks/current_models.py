@@ -25,8 +25,8 @@ from deploy.stand_in import pynq_board
 FEW_BITS = ("binary_by_sign", "binary_net", "truncated_average")  # which are refused
 DESIGNS = {
     "engine": {"arch": "engine", "board": "pynq-z2"},
-    "Verilog": {"arch": "stream", "board": "kv260", "pixels_per_clock": 1 / 16},
-    "C++": {"arch": "stream", "board": "kv260", "pixels_per_clock": 1 / 16, "lang": "hls"},
+    "Verilog": {"arch": "stream", "board": "ku3p", "pixels_per_clock": 1 / 16},
+    "C++": {"arch": "stream", "board": "ku3p", "pixels_per_clock": 1 / 16, "lang": "hls"},
 }
 YOLOS = ("yolov8n", "yolov8n-seg", "yolov8n-pose", "yolo11n", "yolo26n")
 LEAST_DB, LEAST_SHARE, YOLO11_FPS = 25, 0.98, 150
