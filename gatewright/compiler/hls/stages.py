@@ -153,8 +153,7 @@ def _(semantics: semantics.Combination, shape: Geometry) -> Stage:
 
 @math_stage.register
 def _(semantics: semantics.Total, shape: Geometry) -> Stage:
-    zeros = np.zeros(shape.values * shape.fold.inner, np.int64)
-    scaling = semantics.scaling or Requantize(zeros, zeros + 1, 0, zeros, 0, shape.largest)
+    scaling = semantics.scaling or Requantize.identity(shape.values * shape.fold.inner, shape.largest)
     stage = Stage("total", {"VALUES": shape.values, "IS_MAX": semantics.scaling is None})
     return stage.rescaling(
         scaling, shape.values, shape.largest * shape.fold.outer * shape.inputs // shape.values

@@ -6,6 +6,7 @@ from math import ceil
 import numpy as np
 
 from gatewright.compiler.ir import layers, ops
+from gatewright.compiler.ir.graph import Tensor
 from gatewright.compiler.ir.layers import Activation
 from gatewright.passes.quantize.encoding import WIDE_TOP, Encoding, QuantizedTensor
 from gatewright.passes.quantize.grid import WEIGHT_LIMIT, find_grid, fit_bias
@@ -68,10 +69,18 @@ def quantize_conv(layer: layers.Conv, state: State) -> QuantizedTensor:
         select = ops.SelectChannels(state.network.fresh_name(tensor.name), (tensor,), channels)
         tensor, input_zero = state.emit(select, source.encoding.select(channels)).tensor, input_zero[channels]
         whole = np.concatenate([(whole + part) // copies for part in range(copies)], axis=1)
-    op = ops.Conv(
-        layer.name, (tensor,), scaling, whole.astype(np.int8), input_zero, layer.window, layer.groups
-    )
-    return state.emit(op, encoding)
+    return state.emit(_integer_conv(layer, layer.name, tensor, scaling, whole, input_zero), encoding)
+
+
+def _integer_conv(
+    layer: layers.Conv,
+    name: str,
+    source: Tensor,
+    scaling: ops.Requantize,
+    whole: np.ndarray,
+    input_zero: np.ndarray,
+) -> ops.Conv:
+    return ops.Conv(name, (source,), scaling, whole.astype(np.int8), input_zero, layer.window, layer.groups)
 
 
 def _in_digits(
@@ -105,16 +114,8 @@ def _in_digits(
     for (whole, step), (least, most, constant) in zip(digits, spans, strict=True):
         own = Encoding.spanning(least, most).widened()
         scaling = requantizer(step, constant, Activation(), own)
-        values = whole.reshape(layer.weights.shape).astype(np.int8)
-        op = ops.Conv(
-            state.name_after(source),
-            (source.tensor,),
-            scaling,
-            values,
-            input_zero,
-            layer.window,
-            layer.groups,
-        )
+        values = whole.reshape(layer.weights.shape)
+        op = _integer_conv(layer, state.name_after(source), source.tensor, scaling, values, input_zero)
         parts.append(state.emit(op, own))
     return add(state, layer.name, parts, [np.ones(1)] * len(parts), np.zeros(1), layer.activation, encoding)
 

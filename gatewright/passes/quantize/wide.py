@@ -33,7 +33,7 @@ def both_bytes(state: State, source: QuantizedTensor) -> list[QuantizedTensor]:
     scale, ones = source.encoding.scale, np.ones(source.tensor.channels, np.int64)
     upper_zero, lower_zero = np.divmod(source.encoding.zero, 256)
     upper = _shifted(state, source, -128 * ones, Encoding(scale * 256, upper_zero))
-    unchanged = ops.Requantize(0 * ones, ones, 0, 0 * ones)
+    unchanged = ops.Requantize.identity(len(ones))
     lower = ops.Add(
         state.name_after(source), (source.tensor, upper.tensor), unchanged, np.array([ones, -256 * ones])
     )
@@ -58,7 +58,6 @@ def clipped_above(state: State, layer: Op, result: QuantizedTensor) -> Quantized
     spare = WIDE_TOP - result.encoding.code_of(layer.activation.high)
     if not spare.any():
         return result
-    ones = np.ones_like(spare)
-    lifting = ops.Requantize(spare, ones, 0, 0 * ones, 0, WIDE_TOP)
-    op = ops.Add(state.name_after(result), (result.tensor,), lifting, ones[None])
+    lifting = replace(ops.Requantize.identity(len(spare), WIDE_TOP), bias=spare)
+    op = ops.Add(state.name_after(result), (result.tensor,), lifting, np.ones_like(spare)[None])
     return state.emit(op, replace(result.encoding, zero=result.encoding.zero + spare))

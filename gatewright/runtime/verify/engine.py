@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gatewright.compiler.engine.layers.planes import byte_of
 from gatewright.driver.manifest import EngineLayer, TensorEntry
 from gatewright.progress import Progress, silent
 from gatewright.runtime.folder import BuildFolder
@@ -64,7 +65,7 @@ def _check(tally: Tally, build: BuildFolder, frame: NamedFrame, run: EngineRun, 
             if entry.tensor:
                 wanted = expected[entry.tensor]
                 if isinstance(entry, EngineLayer) and entry.byte is not None:
-                    wanted = wanted >> 8 * entry.byte & 255
+                    wanted = byte_of(wanted, entry.byte)
                 actual = found[index] if index < len(found) else wanted[:0]
                 wrong += tally.differences(entry.tensor, len(wanted), [name], wanted, actual)
         return wrong

@@ -41,8 +41,9 @@ class LayerBuilder:
         self.views[tensor] = entered.view()
         return entered
 
-    def next_step(self, layer: Layer) -> MapView:
-        return self.step_result(layer, f"step {len(self.layers)}")
+    def next_step(self, layer: Layer, purpose: str = "step") -> MapView:
+        """As `step_result`, numbered, for a tensor that may take several such steps."""
+        return self.step_result(layer, f"{purpose} {len(self.layers)}")
 
     def slide(self, op: Op, view: MapView, matrix: Matrix, window: Window, fill: np.ndarray) -> Layer:
         (source,), border = op.inputs, None
@@ -133,7 +134,7 @@ class LayerBuilder:
         return self.maps[tensor]
 
     def copied(self, view: MapView, tensor: Tensor, purpose: str) -> MapView:
-        return self.step_result(self.identity(view, tensor), f"{purpose} {len(self.layers)}")
+        return self.next_step(self.identity(view, tensor), purpose)
 
     def step_result(self, layer: Layer, purpose: str) -> MapView:
         """Closes a layer whose result is no tensor of the model."""

@@ -12,6 +12,7 @@ from gatewright.compiler.ir.onnx_builder import OnnxBuilder, unique_name
 from gatewright.compiler.ir.ops import Requantize, Window
 from gatewright.compiler.ir.traits import Trait
 from gatewright.compiler.ir.use_def import UseDef, trimmed_graph
+from gatewright.compiler.targets.cells import ceil_div
 from gatewright.element_type import UINT8, UINT16
 
 UPPER, LOWER = 1, 0  # as little-endian bytes are numbered
@@ -119,7 +120,7 @@ class InPlanes:
 
         def greater(left: Tensor, right: Tensor) -> Tensor:
             ones = np.ones(left.channels, np.int64)
-            unchanged = Requantize(0 * ones, ones, 0, 0 * ones, 0, UINT16.high)
+            unchanged = Requantize.identity(left.channels, UINT16.high)
             excess = step(ops.Add, (right, left), unchanged, np.array([ones, -ones]))
             return step(ops.Add, (left, excess), unchanged, np.array([ones, ones]))
 
@@ -140,7 +141,7 @@ class InPlanes:
                 )
             else:
                 runs = np.arange(values.channels).reshape(op.output.channels, -1)
-                half = -(-runs.shape[1] // 2)
+                half = ceil_div(runs.shape[1], 2)
                 halves = runs[:, :half], runs[:, -half:]
                 values = greater(*(step(ops.SelectChannels, (values,), each.ravel()) for each in halves))
         return values

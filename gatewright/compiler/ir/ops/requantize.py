@@ -37,6 +37,12 @@ class Requantize:
     def type(self) -> ElementType:
         return ElementType.holding(self.low, self.high)
 
+    @staticmethod
+    def identity(channels: int, high: int = UINT8.high) -> Requantize:
+        """It only clips, to 0..high."""
+        ones = np.ones(channels, np.int64)
+        return Requantize(0 * ones, ones, 0, 0 * ones, 0, high)
+
     @property
     def is_wide(self) -> bool:
         return self.high > UINT8.high

@@ -57,7 +57,7 @@ def _(op: ops.MatMul, builder: LayerBuilder) -> None:
     # Lanes past the last channel must weigh nothing, as they do under a table for each channel.
     is_ragged = op.transposes and matrix.channels % lanes
     signing.stages = [PostStage(table=np.tile(SIGNED, (matrix.channels, 1)) if is_ragged else SIGNED)]
-    weights = builder.step_result(signing, f"weights {len(builder.layers)}").anchor
+    weights = builder.next_step(signing, "weights").anchor
     layer = builder.start(op, builder.aligned(source))
     layer.matrix = Matrix.diagonal(np.zeros(op.output.channels, np.int8))
     layer.weights = ComputedWeights(weights, matrix.pixels, op.transposes, builder.config.loads_weights)

@@ -84,7 +84,7 @@ def _spread(builder: LayerBuilder, tensor: Tensor, like: Tensor) -> MapView:
         layer = builder.identity(view, tensor)
         rows, columns = (Axis(1, [Phase(size, source_step=0)]) for size in like.shape[:2])
         layer.axes = rows, columns
-        view = builder.step_result(layer, f"spread {len(builder.layers)}")
+        view = builder.next_step(layer, "spread")
     return view.selected(np.arange(like.channels) % tensor.channels)
 
 
